@@ -1,0 +1,1 @@
+"""Foldbox folds commands, exactly once, into durable state."""

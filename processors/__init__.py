@@ -1,0 +1,1 @@
+"""The folds and their dispatcher: no I/O, no clock, no randomness."""

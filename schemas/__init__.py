@@ -1,0 +1,1 @@
+"""Commands, results, queries and rows, each declared once, and their wire formats."""

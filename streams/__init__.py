@@ -1,0 +1,1 @@
+"""Running the folds: the local store, the partition, and its two hosts."""
