@@ -1,0 +1,61 @@
+"""Users' JSON values: which ones can be stored exactly, and when two are the same."""
+
+import math
+from typing import Annotated, Any, TypeAlias
+
+from msgspec import UNSET, Meta, Raw, Struct
+
+from foldbox.schemas import limits
+from foldbox.schemas.errors import Rejected
+
+INT_MIN, INT_MAX = -(2**63), 2**63 - 1
+
+Json: TypeAlias = Any
+Int = Annotated[int, Meta(ge=INT_MIN, le=INT_MAX)]
+Count = Annotated[int, Meta(ge=0, le=INT_MAX)]
+Millis = Annotated[int, Meta(ge=INT_MIN, le=INT_MAX, description="Unix time in milliseconds")]
+
+TOO_DEEP = f"a value is nested more than {limits.value_depth_max} levels deep"
+
+
+def check(value: object, depth: int = 0) -> None:
+    """Refuse a value that JSON and Avro readers would not all get back exactly."""
+    if value is None or isinstance(value, str):
+        return
+    if isinstance(value, int):
+        if not INT_MIN <= value <= INT_MAX:
+            raise Rejected("bad_request", "an integer needs more than 64 bits; send it as text")
+    elif isinstance(value, float):
+        if not math.isfinite(value):
+            raise Rejected("bad_request", f"JSON has no {value}; send null or text instead")
+    elif not (isinstance(value, bytes | Raw) or value is UNSET):
+        if depth >= limits.value_depth_max:
+            raise Rejected("too_deep", TOO_DEEP)
+        for item in _items(value):
+            if type(item) is not str:
+                check(item, depth + 1)
+
+
+def _items(value: object) -> Any:
+    if isinstance(value, list | tuple):
+        return value
+    if isinstance(value, Struct):
+        return [getattr(value, name) for name in value.__struct_fields__]
+    if not isinstance(value, dict):
+        raise Rejected("bad_request", f"a {type(value).__name__} is not a JSON value")
+    for name in value:
+        if not isinstance(name, str):
+            raise Rejected("bad_request", f"an object's keys must be text, not {name!r}")
+    return value.values()
+
+
+def normal(value: Json) -> Json:
+    """The one spelling of a value: `1.0` becomes `1`, and objects' keys are sorted."""
+    kind = type(value)
+    if kind is float and value.is_integer() and INT_MIN <= value <= INT_MAX:
+        return int(value)
+    if kind is list or kind is tuple:
+        return [normal(item) for item in value]
+    if kind is dict:
+        return {name: normal(value[name]) for name in sorted(value)}
+    return value
