@@ -1,0 +1,47 @@
+"""Retry-safe ids: the first result given under an id is the one that every retry gets."""
+
+import hashlib
+
+import msgspec
+from msgspec import Raw
+from msgspec.structs import replace
+
+from foldbox.processors import memos
+from foldbox.processors.registry import GUARDS
+from foldbox.processors.step import Step
+from foldbox.schemas.base import Command
+from foldbox.schemas.codec import encode
+from foldbox.schemas.errors import Rejected
+from foldbox.schemas.results import Receipt, encode_result, with_outcome
+from foldbox.schemas.system import Reply
+
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
+_decode_reply = msgspec.json.Decoder(Reply).decode
+
+
+def repeated(step: Step, command: Command, id: str) -> bytes | None:
+    """The result for a retry, or None for a first try. Raises if the id cannot serve."""
+    saved = memos.recall(step, "request", id)
+    if saved is None:
+        return None
+    if guard := GUARDS.get(type(command)):
+        guard(step, command)
+    if not saved:
+        raise Rejected("erased", f"the id {id!r} was used before this key was erased")
+    reply = _decode_reply(saved)
+    if reply.digest != _digest(command):
+        cause = f"the id {id!r} was used at {reply.position} for a different command on this key"
+        raise Rejected("key_reused", cause)
+    verdict = with_outcome(bytes(reply.verdict), "applied", "duplicate")
+    return encode_result(Receipt(id, command.key, reply.position, reply.time), verdict)
+
+
+def save(step: Step, command: Command, id: str, verdict: bytes) -> None:
+    reply = Reply(_digest(command), step.position, step.now, Raw(verdict))
+    memos.remember(step, "request", id, encode(reply))
+
+
+def _digest(command: Command) -> str:
+    """Who sends a retry is no part of its content."""
+    content = command if command.actor is None else replace(command, actor=None)
+    return hashlib.blake2b(_encode_sorted(content), digest_size=12).hexdigest()
