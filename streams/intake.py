@@ -1,0 +1,56 @@
+"""Which records a partition folds next.
+
+Batches that are offered are only hints: they may repeat, overlap, or never come. The partition's
+own position is the truth, and whatever the hints leave out is read from the log.
+"""
+
+import asyncio
+from typing import Final
+
+from foldbox.streams.log import Batch, Log
+from foldbox.streams.waiting import Pulse
+
+_HINTS_MAX: Final = 2
+_OFFER_SECONDS_MAX: Final = 1.0
+_BLOCKED_SECONDS: Final = 0.02
+
+
+class Intake:
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._hints: list[Batch] = []
+        self._pulse = Pulse()
+        self.known_end = 0
+        """The log reaches at least this far."""
+
+    def expect(self, end: int) -> None:
+        if end > self.known_end:
+            self.known_end = end
+            self._pulse.beat()
+
+    def hint(self, batch: Batch) -> None:
+        self._hints.append(batch)
+        self.known_end = max(self.known_end, batch.end)
+        self._pulse.beat()
+
+    async def offer(self, batch: Batch, patient: bool) -> None:
+        """Hint if there is room. A `patient` caller waits a little for it, which paces fetching."""
+        seconds = _OFFER_SECONDS_MAX if patient else 0
+        if await self._pulse.within(seconds, lambda: len(self._hints) < _HINTS_MAX):
+            self.hint(batch)
+        else:
+            self.expect(batch.end)
+
+    async def next(self, position: int) -> Batch:
+        """A batch that holds `position`."""
+        while True:
+            await self._pulse.until(lambda: self.known_end > position)
+            self._hints = [hint for hint in self._hints if hint.end > position]
+            self._pulse.beat()
+            for index, hint in enumerate(self._hints):
+                if hint.start <= position:
+                    return self._hints.pop(index)
+            batch = await self._log.read(position)
+            if batch.end > position:
+                return batch
+            await asyncio.sleep(_BLOCKED_SECONDS)  # behind a publisher's open transaction

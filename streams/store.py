@@ -1,0 +1,126 @@
+"""The local store: one RocksDB for all the partitions of a worker, each on a shelf of its own."""
+
+import functools
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Final
+
+from rocksdict import (
+    BlockBasedOptions,
+    Cache,
+    DBCompressionType,
+    Options,
+    Rdict,
+    ReadOptions,
+    WriteBatch,
+    WriteOptions,
+)
+
+from foldbox.schemas.errors import StoreError
+
+_BLOCK_CACHE_BYTES: Final = 64 << 20
+_WRITE_BUFFER_BYTES: Final = 32 << 20
+
+
+class Store:
+    """Raises `StoreError` for every failure: RocksDB's own are bare `Exception`s."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            self.db = Rdict(str(folder), _options())
+        except Exception as error:
+            raise self.failure(error) from error
+
+    def shelf(self, name: str | int) -> "Shelf":
+        return Shelf(self, f"{name}/".encode())
+
+    def close(self) -> None:
+        self.db.close()
+
+    def failure(self, error: Exception) -> StoreError:
+        if "LOCK" in str(error):
+            return StoreError(
+                f"{self.folder.parent} is in use by another process or connection. To share it, "
+                f"run `foldbox serve --data {self.folder.parent}` and connect to its address."
+            )
+        if "No space left" in str(error):
+            return StoreError(f"the disk under {self.folder} is full; free space, or enlarge it")
+        return StoreError(f"the local store in {self.folder} failed: {error}")
+
+
+class Shelf:
+    """An ordered map from address to bytes. An empty value stands for no row."""
+
+    def __init__(self, store: Store, prefix: bytes) -> None:
+        self._store = store
+        self._prefix = prefix
+
+    def get(self, address: str) -> bytes:
+        try:
+            return self._store.db.get(self._prefix + address.encode()) or b""
+        except Exception as error:
+            raise self._store.failure(error) from error
+
+    def range(self, low: str, high: str, reverse: bool = False) -> Iterator[tuple[str, bytes]]:
+        """The rows from `low` up to, but without, `high`."""
+        first, beyond = self._prefix + low.encode(), self._prefix + high.encode()
+        bounds = ReadOptions()
+        bounds.set_iterate_lower_bound(first)
+        bounds.set_iterate_upper_bound(beyond)
+        try:
+            cursor = self._store.db.iter(bounds)
+            cursor.seek_to_last() if reverse else cursor.seek(first)
+            while cursor.valid():
+                yield cursor.key()[len(self._prefix) :].decode(), cursor.value()
+                cursor.prev() if reverse else cursor.next()
+            cursor.status()
+        except Exception as error:
+            raise self._store.failure(error) from error
+
+    def write(self, rows: Iterable[tuple[bytes, bytes | None]], sync: bool = False) -> None:
+        """Store rows, by their addresses in UTF-8, all or none. `sync` waits for the disk."""
+        batch, prefix = WriteBatch(raw_mode=True), self._prefix
+        for address, data in rows:
+            if data:
+                batch.put(prefix + address, data)
+            else:
+                batch.delete(prefix + address)
+        self._commit(batch, sync)
+
+    def clear(self, below: str | None = None) -> None:
+        """Delete every row, or those whose addresses are `below` one."""
+        batch = WriteBatch(raw_mode=True)
+        batch.delete_range(
+            self._prefix, self._prefix + (b"\xff" if below is None else below.encode())
+        )
+        self._commit(batch, sync=False)
+
+    def _commit(self, batch: WriteBatch, sync: bool) -> None:
+        try:
+            self._store.db.write(batch, _write_options(sync))
+        except Exception as error:
+            raise self._store.failure(error) from error
+
+
+@functools.cache
+def _write_options(sync: bool) -> WriteOptions:
+    options = WriteOptions()
+    options.sync = sync
+    return options
+
+
+def _options() -> Options:
+    """Most reads are for rows that do not exist yet, so both memory and files have filters."""
+    table = BlockBasedOptions()
+    table.set_bloom_filter(10, False)
+    table.set_block_cache(Cache(_BLOCK_CACHE_BYTES))
+    options = Options(raw_mode=True)
+    options.set_block_based_table_factory(table)
+    options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
+    options.set_memtable_whole_key_filtering(True)
+    options.set_memtable_prefix_bloom_ratio(0.05)
+    options.set_compression_type(DBCompressionType.lz4())
+    options.set_keep_log_file_num(2)
+    return options
