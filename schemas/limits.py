@@ -33,3 +33,22 @@ id_window_ms_default: Final = 7 * 86_400_000
 sweep_rows_max: Final = 500
 sweep_every_writes: Final = 100
 sweep_steps_per_tick: Final = 4
+
+# Machines. Steps are counted per turn: one outside event and the cascade that follows it.
+source_bytes_max: Final = 65_536
+diagnostics_max: Final = 50
+script_nesting_max: Final = 100
+script_steps_max: Final = 500_000
+script_name_chars_max: Final = 200
+cascade_steps_max: Final = 1000
+launch_chain_max: Final = 10_000
+ctx_bytes_max: Final = 262_144
+ctx_depth_max: Final = 60  # leaves room for the message that carries a value
+payload_bytes_max: Final = 262_144  # of what a machine sends, and of a call's answer
+machine_bytes_max: Final = 550_000  # leaves room in its row for ticks and a call to retry
+machine_timers_max: Final = 100
+machine_calls_max: Final = 1000
+inbox_triggers_max: Final = 1000
+timer_ms_max: Final = 10**15
+call_timeout_ms_max: Final = 86_400_000
+call_retries_max: Final = 1000
