@@ -1,0 +1,85 @@
+"""Requests to a Foldbox server, with each failure sorted by whether anything may be written."""
+
+import ssl
+from collections.abc import Sequence
+from typing import Final
+
+import aiohttp
+import msgspec
+from yarl import URL
+
+from foldbox.http import failures
+from foldbox.schemas.base import Command
+from foldbox.schemas.codec import encode
+from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
+
+_CONNECT_SECONDS_MAX: Final = 3.0
+_SILENCE_SECONDS_MAX: Final = 60.0
+_IDLE_SECONDS_MAX: Final = 15.0  # well below the server's, so that it never closes one in use
+
+_decode_results = msgspec.json.Decoder(list[msgspec.Raw]).decode
+
+
+class Transport:
+    def __init__(self, token: str | None = None, tls: ssl.SSLContext | None = None) -> None:
+        self._headers = {"Content-Type": "application/json"}
+        if token:
+            self._headers["Authorization"] = f"Bearer {token}"
+        self._tls = tls
+        self._session: aiohttp.ClientSession | None = None
+
+    async def submit(self, url: str, commands: Sequence[Command]) -> list[bytes]:
+        status, body = await self.request("POST", url, encode(commands), wrote=True)
+        if status != 200:
+            raise failures.to_error(status, body, wrote=True)
+        try:
+            return [bytes(result) for result in _decode_results(body)]
+        except msgspec.DecodeError:
+            raise failures.to_error(status, body, wrote=True) from None
+
+    async def fetch(self, url: str, body: bytes | None = None) -> bytes:
+        status, answer = await self.request("POST" if body else "GET", url, body)
+        if status != 200:
+            raise failures.to_error(status, answer, wrote=False)
+        return answer
+
+    async def request(
+        self, method: str, url: str, body: bytes | None = None, *, wrote: bool = False
+    ) -> tuple[int, bytes]:
+        """`url` is sent as it is, so it must be escaped already."""
+        try:
+            async with self._open().request(
+                method, URL(url, encoded=True), data=body, allow_redirects=False
+            ) as response:
+                return response.status, await response.read()
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _explain(url, error, wrote) from error
+
+    async def close(self) -> None:
+        if self._session:
+            await self._session.close()
+
+    def _open(self) -> aiohttp.ClientSession:
+        """A session belongs to an event loop, so it is made on first use."""
+        self._session = self._session or aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(
+                ssl=self._tls or True, limit=0, keepalive_timeout=_IDLE_SECONDS_MAX
+            ),
+            timeout=aiohttp.ClientTimeout(
+                connect=_CONNECT_SECONDS_MAX, sock_read=_SILENCE_SECONDS_MAX
+            ),
+            headers=self._headers,
+            skip_auto_headers=("Accept", "Accept-Encoding", "User-Agent"),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        return self._session
+
+
+def _explain(url: str, error: Exception, wrote: bool) -> Exception:
+    origin = URL(url, encoded=True).origin()
+    if isinstance(error, aiohttp.ClientSSLError):
+        return Rejected("tls_failed", f"there is no trusted TLS connection to {origin}: {error}")
+    if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+        return Unavailable(f"nothing answers at {origin}: {error}")
+    cause = f"the connection to {origin} failed: {error or type(error).__name__}"
+    return OutcomeUnknown(cause) if wrote else Unavailable(cause)

@@ -1,0 +1,175 @@
+"""Takes each command and query to the worker that owns its partition, which may be this one.
+
+- Commands on one key keep their order. One that `broadcasts` waits for those before it, and those
+  after it wait for it.
+- A request makes at most one hop. A worker that is asked for a partition that is not its own
+  refuses, and the one that asked looks up the owner again.
+- Only what wrote nothing is tried again, and only for as long as a hand-over may take.
+"""
+
+import asyncio
+import itertools
+from collections.abc import Awaitable, Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, Final, TypeVar
+
+import msgspec
+
+from foldbox.schemas import limits
+from foldbox.schemas.base import Command, Query, Read, Survey
+from foldbox.schemas.codec import encode
+from foldbox.schemas.errors import OutcomeUnknown, Overloaded, StoreError, Unavailable
+from foldbox.schemas.names import partition_of
+from foldbox.streams.host import Host
+from foldbox.streams.owner import Owner
+
+if TYPE_CHECKING:
+    from foldbox.http.peers import Peers
+
+T = TypeVar("T")
+
+HAND_OVER_SECONDS_MAX: Final = 10.0
+_RETRY_SECONDS: Final = 0.05
+
+
+class Router:
+    """The `Backend` over a host that has been started. Closing it stops the host."""
+
+    def __init__(self, host: Host, peers: "Peers | None" = None) -> None:
+        self.host = host
+        self._peers = peers
+
+    @property
+    def peers(self) -> "Peers":
+        if self._peers is None:
+            from foldbox.http.peers import Peers  # a folder never needs aiohttp
+
+            self._peers = Peers()
+        return self._peers
+
+    async def submit(self, commands: Sequence[Command]) -> list[bytes]:
+        partitions = self.host.partitions
+        if commands and (len(commands) == 1 or partitions == 1):
+            return await self._submit_to(partition_of(commands[0].key, partitions), commands)
+        results: list[bytes] = []
+        try:
+            for stage in _stages(commands):
+                results += await self._scatter(stage)
+        except Unavailable as error:
+            if results:
+                raise OutcomeUnknown(f"only part of the batch is done: {error}") from error
+            raise
+        return results
+
+    async def read(self, query: Query[Any]) -> bytes:
+        partitions = self.host.partitions
+        if isinstance(query, Read):
+            return await self._read_from(partition_of(query.key, partitions), query)
+        assert isinstance(query, Survey)
+        shares = await gather(self._read_from(each, query) for each in range(partitions))
+        return _merge(query, [_decode_share(share) for share in shares])
+
+    async def close(self) -> None:
+        await self.host.stop()
+        if self._peers:
+            await self._peers.close()
+
+    async def _scatter(self, commands: Sequence[Command]) -> list[bytes]:
+        places = [partition_of(command.key, self.host.partitions) for command in commands]
+        groups: dict[int, list[Command]] = {}
+        for place, command in zip(places, commands, strict=True):
+            groups.setdefault(place, []).append(command)
+        outcomes = await asyncio.gather(
+            *itertools.starmap(self._submit_to, groups.items()), return_exceptions=True
+        )
+        results = dict(zip(groups, map(iter, _all_or_error(outcomes)), strict=True))
+        return [next(results[place]) for place in places]
+
+    def _submit_to(self, partition: int, commands: Sequence[Command]) -> Awaitable[list[bytes]]:
+        return self._ask(
+            partition,
+            lambda owner: owner.submit(commands),
+            lambda url: self.peers.submit(url, partition, commands),
+        )
+
+    def _read_from(self, partition: int, query: Query[Any]) -> Awaitable[bytes]:
+        async def here(owner: Owner) -> bytes:
+            return encode(await owner.read(query))
+
+        return self._ask(partition, here, lambda url: self.peers.read(url, partition, query))
+
+    async def _ask(
+        self,
+        partition: int,
+        here: Callable[[Owner], Awaitable[T]],
+        there: Callable[[str], Awaitable[T]],
+    ) -> T:
+        clock = asyncio.get_running_loop().time
+        deadline = clock() + HAND_OVER_SECONDS_MAX
+        while True:
+            owner = self.host.owners.get(partition)
+            try:
+                return await (here(owner) if owner else there(self.address(partition)))
+            except Unavailable as error:
+                stuck = owner and isinstance(owner.trouble, StoreError)
+                if stuck or isinstance(error, Overloaded) or clock() >= deadline:
+                    raise
+            await asyncio.sleep(_RETRY_SECONDS)
+
+    def address(self, partition: int) -> str:
+        if url := self.host.addresses.get(partition):
+            return url
+        raise Unavailable(f"partition {partition} has no owner at the moment")
+
+
+async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
+    """Like `asyncio.gather`, but the first failure cancels the rest."""
+    tasks = [asyncio.ensure_future(job) for job in jobs]
+    try:
+        return await asyncio.gather(*tasks)
+    finally:
+        for task in tasks:
+            task.cancel()
+
+
+def _stages(commands: Sequence[Command]) -> Iterable[Sequence[Command]]:
+    for broadcasts, run in itertools.groupby(commands, lambda command: command.broadcasts):
+        yield from ([command] for command in run) if broadcasts else [list(run)]
+
+
+def _all_or_error(outcomes: Sequence[list[bytes] | BaseException]) -> list[list[bytes]]:
+    """`Unavailable` promises that nothing was written, so it must hold for every partition."""
+    done = [outcome for outcome in outcomes if isinstance(outcome, list)]
+    errors = [outcome for outcome in outcomes if isinstance(outcome, BaseException)]
+    if not errors:
+        return done
+    worst = next((error for error in errors if not isinstance(error, Unavailable)), errors[0])
+    if done and isinstance(worst, Unavailable):
+        raise OutcomeUnknown(f"only part of the batch is done: {worst}") from worst
+    raise worst
+
+
+class _Share(msgspec.Struct):
+    """A `Listing` whose items stay encoded."""
+
+    items: list[tuple[str, msgspec.Raw]]
+    next: str | None
+
+
+_decode_share = msgspec.json.Decoder(_Share).decode
+
+
+def _merge(survey: Survey, shares: list[_Share]) -> bytes:
+    """A page reaches only as far as every partition has looked, and never splits a cursor."""
+    reach = min((share.next for share in shares if share.next is not None), default=None)
+    pairs = sorted((pair for share in shares for pair in share.items), key=lambda pair: pair[0])
+    items: list[msgspec.Raw] = []
+    size, last = 0, None
+    for cursor, item in pairs:
+        if reach is not None and cursor > reach:
+            break
+        if cursor != last and (len(items) >= survey.limit or size >= limits.page_bytes_max):
+            reach = last
+            break
+        items.append(item)
+        size, last = size + len(item), cursor
+    return encode({survey.field: items, "next": reach})
