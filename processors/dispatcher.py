@@ -39,10 +39,10 @@ class Dispatcher:
 
     def run(self, command: Command | Unreadable, wanted: bool = False) -> bytes | None:
         """Fold one command. The result is returned if it is `wanted` or has been published."""
+        step, serial = self.step, self.step.serial
+        step.storage.undo.clear()  # its length is what this command owes the sweeps
         if isinstance(command, Unreadable):
             return self._park(command)
-        step, serial = self.step, self.step.serial
-        step.storage.undo.clear()
         try:
             prefix = step.prefixes.get(command.key) or self._locate(command.key)
             if prefix is None:

@@ -95,7 +95,8 @@ class Owner:
                 )
                 self._pulse.beat()
             finally:
-                await self.log.release()
+                with contextlib.suppress(Exception):  # the next fence takes it back in any case
+                    await self.log.release()
             await asyncio.sleep(_RETRY_SECONDS[min(failures, len(_RETRY_SECONDS) - 1)])
 
     async def _take_over(self) -> Tenure:

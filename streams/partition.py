@@ -129,10 +129,12 @@ class Partition:
         dispatcher.results, dispatcher.dead_letters = [], []
         return checkpoint
 
-    def shelve(self, checkpoint: Checkpoint, notes: list[tuple[bytes, bytes]]) -> None:
+    def shelve(
+        self, checkpoint: Checkpoint, notes: list[tuple[bytes, bytes]], sync: bool = False
+    ) -> None:
         """Write a committed checkpoint to the local store."""
         rows = checkpoint.rows
-        self._shelf.write([*zip(map(str.encode, rows), rows.values(), strict=True), *notes])
+        self._shelf.write([*zip(map(str.encode, rows), rows.values(), strict=True), *notes], sync)
         self._overlay.release()
 
     def _fire_timers(self) -> Iterator[None]:

@@ -137,13 +137,16 @@ class Tenure:
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:
+            self._check_running()
+            if self._cuts > self._commits:  # the next one would leave out that one's rows
+                raise Unavailable(f"a checkpoint of partition {self.log.partition} has failed")
             started, step = asyncio.get_running_loop().time(), self.partition.step
 
             # 1. Cut. Folding goes on into a fresh layer.
             checkpoint = self.partition.cut()
             self._cuts += 1
-            self._unrepeatable_cut = self._cuts if step.unrepeatable else self._unrepeatable_cut
-            mailed = step.mailed
+            mailed, unrepeatable = step.mailed, step.unrepeatable
+            self._unrepeatable_cut = self._cuts if unrepeatable else self._unrepeatable_cut
             step.unrepeatable = step.mailed = step.urgent = self._unsaved = self._hurried = False
             self.pulse.beat()
 
@@ -151,7 +154,8 @@ class Tenure:
             notes = await self.log.commit(checkpoint)
 
             # 3. Only then write the local store, which is thus never ahead of the commit.
-            self.partition.shelve(checkpoint, notes)
+            # With nothing to restore from, it is the only copy of what a replay cannot repeat.
+            self.partition.shelve(checkpoint, notes, sync=unrepeatable and not notes)
             self._commits += 1
 
             # 4. Let go of what waited for it.
@@ -167,10 +171,15 @@ class Tenure:
         while True:
             batch = await self._intake.next(partition.position)
             slice_ends = clock() + _SLICE_SECONDS
-            for _ in partition.fold(batch):
-                if partition.is_full or clock() >= slice_ends:
-                    await self._share_progress()
-                    slice_ends = clock() + _SLICE_SECONDS
+            try:
+                for _ in partition.fold(batch):
+                    if partition.is_full or clock() >= slice_ends:
+                        await self._share_progress()
+                        slice_ends = clock() + _SLICE_SECONDS
+            except Exception:
+                # Half a command may be folded, and other tasks run before they are cancelled.
+                self._ended = f"partition {self.log.partition} failed while folding"
+                raise
             await self._share_progress()
 
     async def _share_progress(self) -> None:
