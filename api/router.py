@@ -133,7 +133,8 @@ async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
 
 def _stages(commands: Sequence[Command]) -> Iterable[Sequence[Command]]:
     for broadcasts, run in itertools.groupby(commands, lambda command: command.broadcasts):
-        yield from ([command] for command in run) if broadcasts else [list(run)]
+        stage = list(run)
+        yield from ([command] for command in stage) if broadcasts else [stage]
 
 
 def _all_or_error(outcomes: Sequence[list[bytes] | BaseException]) -> list[list[bytes]]:
