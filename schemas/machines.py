@@ -9,7 +9,7 @@ from foldbox.schemas.base import Command, Internal, Key, Read, Row, Survey, Verd
 from foldbox.schemas.calls import Call
 from foldbox.schemas.graphs import Version
 from foldbox.schemas.language import Continuation
-from foldbox.schemas.values import Count, Json
+from foldbox.schemas.values import Json, Millis
 
 Status = Literal["active", "finished", "failed", "aborted"]
 Name = Annotated[str, Meta(min_length=1, max_length=limits.script_name_chars_max)]
@@ -147,7 +147,7 @@ class Machine(Row):
     status: Status
     ctx: Json
     since: int
-    """When it entered the state, or ended."""
+    """When its state or its status was last set."""
     instance: str
     """Tells it from other machines that have had this key."""
     digest: str
@@ -255,5 +255,5 @@ class MachineSearch(Survey):
     version: Version | None = None
     state: Name | None = None
     status: Status | None = None
-    min_age_ms: Count = 0
-    """Only those that have been in their state for at least this long."""
+    before: Millis | None = None
+    """Only those whose `since` is earlier. Not an age: an idle partition's clock stands still."""

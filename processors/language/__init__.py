@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from functools import lru_cache
 from itertools import islice
 from typing import NamedTuple
@@ -16,6 +17,7 @@ from foldbox.schemas.limits import diagnostics_max, source_bytes_max
 __all__ = ["Checked", "Program", "check", "mermaid", "normalised", "outline", "position"]
 
 _EXCERPT_CHARACTERS = 160
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class Checked(NamedTuple):
@@ -54,6 +56,7 @@ def _locate(source: str, finding: Finding) -> Diagnostic:
     margin = max(0, column - _EXCERPT_CHARACTERS * 3 // 4)
     start = finding.at - (column - 1) + margin
     excerpt = source[start : start + _EXCERPT_CHARACTERS].partition("\n")[0]
+    excerpt = _CONTROL.sub("\ufffd", excerpt)  # it will be printed to a terminal
     return Diagnostic(finding.severity, finding.message[:300], line, column, excerpt, margin)
 
 

@@ -45,11 +45,12 @@ def outside_call(statement: s.Evaluate) -> s.Action | None:
 
 def secrets_in(node: s.Node) -> Iterator[s.Node]:
     """The allowed uses of `secret` in an argument: alone or in a sum, also inside literals."""
-    if isinstance(node, s.Array | s.Object):
-        for child in node.children():
-            yield from secrets_in(child)
-    else:
-        yield from (term for term in s.terms_of(node) if s.is_function(term, "secret"))
+    pending = [node]
+    while pending:
+        if isinstance(node := pending.pop(), s.Array | s.Object):
+            pending.extend(node.children())
+        elif isinstance(node, s.Binary | s.Function):
+            yield from (term for term in s.terms_of(node) if s.is_function(term, "secret"))
 
 
 def request(call: s.Action, options: s.Object | None) -> Callable[[Run], Request]:

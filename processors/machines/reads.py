@@ -89,6 +89,6 @@ def _summary(view: View, query: MachineSearch) -> MachineSummary | None:
     m = view.get(Machine)
     if m is None or query.version not in (None, m.version):
         return None
-    if query.min_age_ms and view.now - m.since < query.min_age_ms:
+    if query.before is not None and m.since >= query.before:
         return None
     return MachineSummary(view.key, m.graph, m.version, m.state, m.status, m.since)

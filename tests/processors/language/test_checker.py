@@ -91,6 +91,12 @@ def test_a_doubtful_graph_is_accepted_with_a_warning(source, advice):
     assert advice in warning.message
 
 
+def test_a_control_character_is_named_but_not_echoed():
+    (error,) = check("\x1b[31mstate a {}").diagnostics
+    assert "'\\x1b'" in error.message
+    assert "\x1b" not in str(error)
+
+
 def test_f1_end_means_finish_and_the_last_semicolon_is_optional():
     program, found = check("state a [start] { -> { trigger 'next' } @next -> z } state z [end] {}")
     assert not found

@@ -218,5 +218,5 @@ def test_machines_are_found_by_graph_state_status_and_age(bench):
     assert search(bench) == ["a", "b b", "f", "d", "c", "e"]
     assert search(bench, graph="g", state="new") == ["a", "b b", "f", "d"]
     assert search(bench, status="failed") == ["d"]
-    assert search(bench, status="active", min_age_ms=500) == ["a", "b b", "e"]
+    assert search(bench, status="active", before=START + 500) == ["a", "b b", "e"]
     assert search(bench, version=2) == []

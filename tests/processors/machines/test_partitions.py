@@ -3,7 +3,7 @@
 import pytest
 
 from foldbox.schemas.graphs import GraphGet, GraphList
-from foldbox.schemas.machines import MachineGet
+from foldbox.schemas.machines import ChildLaunch, MachineGet, Parent
 from foldbox.schemas.names import partition_of
 from support.bench import Bench
 from support.machines import Driven, define
@@ -119,6 +119,14 @@ def test_a_missing_graph_or_a_refused_child_is_the_parents_error(bench):
     assert "no graph 'child'" in Driven(bench, PARENT).launched["message"]
     define(bench, "child", "state a [start] { -> { = ctx.a.b } }")
     assert "createContext failed: line 1" in Driven(bench, PARENT).error["message"]
+
+
+def test_a_child_that_outruns_its_graph_waits_for_it(bench):
+    bench.apply(ChildLaunch(Parent("p", "i", "c"), "g", 1, {}, None, 0, key=AWAY))
+    bench.advance(1000)
+    define(bench, "g", ONE)
+    bench.advance(1000)
+    assert bench.read(MachineGet(key=AWAY))["status"] == "active"
 
 
 def test_f13_a_graph_that_breeds_without_end_is_stopped(bench):
