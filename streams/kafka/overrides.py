@@ -1,0 +1,93 @@
+"""Every place where Foldbox reaches inside aiokafka. Each has a test that fails without it."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterable
+from contextvars import ContextVar
+from typing import Any
+
+from aiokafka import AIOKafkaProducer, ConsumerRecord
+from aiokafka.consumer.fetcher import FetchResult
+from aiokafka.errors import CorruptRecordException, KafkaError
+from aiokafka.protocol.transaction import EndTxnRequest
+from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
+
+from foldbox.streams.log import Batch, Record
+
+whole_fetches: ContextVar[bool] = ContextVar("whole_fetches", default=False)
+"""While set, a consumer gives each partition's fetch as one record whose value is a `Batch`."""
+
+
+def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Batch:
+    """The committed records in a fetch from `start`, given its aborted (producer, offset) pairs.
+
+    aiokafka's own loop wraps every record, at more cost than a fold. It also fails for good on the
+    empty control batch that the cleaner can leave behind after a fence.
+    """
+    upcoming = deque(sorted(aborted, key=lambda pair: pair[1]))
+    aborting: set[int] = set()
+    records: list[Record] = []
+    end = start
+    while fetched.has_next():
+        batch = fetched.next_batch()
+        if not batch.validate_crc():
+            raise CorruptRecordException(f"bad checksum in the batch at {batch.base_offset}")
+        while upcoming and upcoming[0][1] < batch.next_offset:
+            aborting.add(upcoming.popleft()[0])
+        if batch.is_control_batch:
+            if any(ControlRecord.parse(marker.key) == ABORT_MARKER for marker in batch):
+                aborting.discard(batch.producer_id)
+        elif not (batch.is_transactional and batch.producer_id in aborting):
+            whole = batch.base_offset >= start
+            records += batch if whole else (each for each in batch if each.offset >= start)
+        end = max(end, batch.next_offset)
+    return Batch(start, records, end)
+
+
+def _get_all(result: Any, max_records: int | None = None) -> Any:
+    if not whole_fetches.get():
+        return _stock_get_all(result, max_records)
+    place, fetch = result._topic_partition, result._partition_records
+    if not result.has_more() or not result.check_assignment(place):
+        return []
+    batch = unpack(fetch._records, fetch._aborted_transactions, fetch.next_fetch_offset)
+    fetch.next_fetch_offset = batch.end
+    result._update_position()
+    result._partition_records = None
+    return [ConsumerRecord(*place, batch.end - 1, 0, 0, None, batch, None, 0, 0, ())]
+
+
+_stock_get_all, FetchResult.getall = FetchResult.getall, _get_all
+
+
+def commit_at_most_once(producer: AIOKafkaProducer) -> None:
+    """Make a commit that goes unanswered fatal to `producer`.
+
+    aiokafka would send it again. The first might only be delayed, and when it arrived it would
+    commit the next transaction half-way. A new producer has a new epoch, which shuts it out.
+    """
+    send = producer.client.send
+
+    async def send_once(node: int, request: Any, **options: Any) -> Any:
+        try:
+            return await send(node, request, **options)
+        except KafkaError as error:
+            if isinstance(request, EndTxnRequest):
+                raise ConnectionError(f"a commit went unanswered: {error!r}") from error
+            raise
+
+    producer.client.send = send_once
+
+
+async def abandon(producer: AIOKafkaProducer) -> None:
+    """Stop a producer at once. Its own `stop` waits for deliveries, which retry for ever."""
+    producer._closed = True
+    task = producer._sender.sender_task
+    while task is not None and not task.done():
+        task.cancel()  # the first time, it only begins to wait for its requests
+        await asyncio.wait([task], timeout=0.01)
+    if task is not None and not task.cancelled():
+        task.exception()
+    if (ending := producer._txn_manager._transaction_waiter) and ending.done():
+        ending.cancelled() or ending.exception()  # or asyncio would log it as never retrieved
+    await producer.client.close()
