@@ -21,6 +21,9 @@ value_depth_max: Final = 64
 name_part_chars_max: Final = 1024  # a longer part of a row's name ends in a digest
 message_chars_max: Final = 2000
 atomic_commands_max: Final = 1000
+transaction_ops_max: Final = 1000
+transaction_read_bytes_max: Final = 4_000_000
+unique_attributes_max: Final = 32
 
 page_rows_max: Final = 10_000
 page_rows_default: Final = 1000
