@@ -1,6 +1,9 @@
 """One error class for each thing a caller can do about it."""
 
+from collections.abc import Sequence
+
 from foldbox.schemas import limits
+from foldbox.schemas.base import Command
 
 
 class FoldboxError(Exception):
@@ -30,6 +33,9 @@ class Overloaded(Unavailable):
 
 class OutcomeUnknown(FoldboxError):
     """The command may or may not have reached the log. Retry it with the same `id`."""
+
+    commands: Sequence[Command] = ()
+    """From a client: what it sent, with the ids that it made. Sending these again is safe."""
 
 
 class StoreError(FoldboxError):
