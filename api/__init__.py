@@ -1,1 +1,47 @@
 """Foldbox folds commands, exactly once, into durable state."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+# Each name is imported at its first use, so that a program pays only for what it calls.
+_HOMES = {
+    "AsyncClient": "client.clients",
+    "Client": "client.clients",
+    "Conflict": "client.result",
+    "FoldboxError": "schemas.errors",
+    "OutcomeUnknown": "schemas.errors",
+    "Overloaded": "schemas.errors",
+    "Rejected": "schemas.errors",
+    "Result": "client.result",
+    "StoreError": "schemas.errors",
+    "Unavailable": "schemas.errors",
+    "connect": "client.clients",
+    "connect_async": "client.clients",
+    "draft": "handles.tables",
+}
+
+if TYPE_CHECKING:
+    from foldbox.client.clients import AsyncClient as AsyncClient
+    from foldbox.client.clients import Client as Client
+    from foldbox.client.clients import connect as connect
+    from foldbox.client.clients import connect_async as connect_async
+    from foldbox.client.result import Conflict as Conflict
+    from foldbox.client.result import Result as Result
+    from foldbox.handles.tables import draft as draft
+    from foldbox.schemas.errors import FoldboxError as FoldboxError
+    from foldbox.schemas.errors import OutcomeUnknown as OutcomeUnknown
+    from foldbox.schemas.errors import Overloaded as Overloaded
+    from foldbox.schemas.errors import Rejected as Rejected
+    from foldbox.schemas.errors import StoreError as StoreError
+    from foldbox.schemas.errors import Unavailable as Unavailable
+else:
+    __all__ = list(_HOMES)
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'foldbox' has no attribute {name!r}")
+        value = globals()[name] = getattr(importlib.import_module(f"foldbox.{_HOMES[name]}"), name)
+        return value
+
+    def __dir__() -> list[str]:
+        return __all__

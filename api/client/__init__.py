@@ -1,0 +1,1 @@
+"""The Python clients: `clients` is their surface, `session` their one implementation."""

@@ -1,0 +1,134 @@
+"""`connect` and `connect_async`."""
+
+import importlib
+from collections.abc import AsyncIterator, Generator, Iterable
+from typing import Any, Final, Literal, Self, TypeVar
+
+from foldbox.client import queries
+from foldbox.client.result import Result
+from foldbox.client.session import AnyCommand, Session
+from foldbox.client.targets import Target, link_to
+from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
+from foldbox.handles.tables import Tables
+from foldbox.schemas.base import Query, Survey
+from foldbox.schemas.keys import Keys
+
+T = TypeVar("T")
+TableName = Literal["boxes", "sets", "records", "logs", "machines"]
+
+RETRY_SECONDS: Final = 30.0
+
+
+class Database(Tables[Mode]):
+    """All that both clients do."""
+
+    @operation
+    async def apply(self, command: AnyCommand) -> Result:
+        """Send a dict or a draft. Every outcome is returned: look at `ok`, or call `check()`."""
+        return await self._session.apply(command)
+
+    @operation
+    async def batch(self, commands: Iterable[AnyCommand]) -> list[Result]:
+        """Like `apply`, for many at once. Each stands alone; those on one key keep their order."""
+        return await self._session.batch(commands)
+
+    @operation
+    async def get(self, table: TableName, key: str) -> dict[str, Any] | None:
+        """What the key holds in a table, as JSON with all pages joined. None if it is nothing."""
+        whole: dict[str, Any] | None = None
+        async for page in self._session.json_pages(queries.whole_key(table, key)):
+            whole = page if whole is None else _join(whole, page)
+        return whole
+
+    @iterator
+    async def keys(self, table: TableName, prefix: str = "") -> AsyncIterator[str]:
+        """The keys that hold something in a table, in order."""
+        async for key in self._session.survey(Keys(table=table, prefix=prefix)):
+            yield key
+
+    @operation
+    async def read(self, query: Query[Any]) -> Any:
+        """The answer to any query in `foldbox.schemas`. None if its key holds nothing."""
+        return await self._session.read(query)
+
+    @iterator
+    async def survey(self, query: Survey) -> AsyncIterator[Any]:
+        """Every item of a query that is put to all partitions."""
+        async for item in self._session.survey(query):
+            yield item
+
+    @operation
+    async def close(self) -> None:
+        """Let go of the folder or the connections. What was acknowledged is safe without this."""
+        await self._session.close()
+
+
+def _join(whole: dict[str, Any], page: dict[str, Any]) -> dict[str, Any]:
+    for name, part in page.items():
+        if isinstance(part, list):
+            whole[name] += part
+        elif isinstance(part, dict):
+            whole[name] |= part
+        else:
+            whole[name] = part
+    return whole
+
+
+class Client(Database[Blocking]):
+    """What `connect` returns. Threads may share one."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class AsyncClient(Database[Async]):
+    """What `connect_async` returns. Tasks and event loops may share one."""
+
+    def __await__(self) -> Generator[Any, None, Self]:
+        return self.__aenter__().__await__()
+
+    async def __aenter__(self) -> Self:
+        await self._session.open()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+def connect(
+    target: Target,
+    *,
+    app: str | Iterable[str] = (),
+    token: str | None = None,
+    retry_seconds: float = RETRY_SECONDS,
+) -> Client:
+    """Open a folder in this process, or use the `http(s)://` address of any worker.
+
+    `app` names modules to import first, which register your own ops and actions. `token` is sent
+    to a worker, and defaults to `FOLDBOX_TOKEN`. A call that cannot be answered is tried again
+    for `retry_seconds`.
+    """
+    _load(app)
+    session = Session(link_to(target, token), blocking=True, retry_seconds=retry_seconds)
+    finish(session.open())
+    return Client(session)
+
+
+def connect_async(
+    target: Target,
+    *,
+    app: str | Iterable[str] = (),
+    token: str | None = None,
+    retry_seconds: float = RETRY_SECONDS,
+) -> AsyncClient:
+    """`connect` for asyncio. Await it, or use it in `async with`."""
+    _load(app)
+    return AsyncClient(Session(link_to(target, token), blocking=False, retry_seconds=retry_seconds))
+
+
+def _load(app: str | Iterable[str]) -> None:
+    for module in [app] if isinstance(app, str) else app:
+        importlib.import_module(module)

@@ -1,0 +1,166 @@
+"""The one implementation behind both clients, written once as coroutines.
+
+- They run in the caller's thread, and wait only through `wait`. For the asyncio client that is an
+  ordinary `await`. For the blocking client it blocks, so the coroutine never suspends and needs
+  no event loop. Code built on a session must therefore await nothing but the session.
+- Every command leaves with an `id`, and keeps it through retries, so none applies twice.
+- After any try whose outcome is unknown, giving up raises `OutcomeUnknown`, never `Unavailable`.
+"""
+
+import asyncio
+import random
+import secrets
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future
+from typing import Any, Final, Protocol, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from foldbox.backend import Backend
+from foldbox.client import queries
+from foldbox.client.link import Link
+from foldbox.client.result import Result
+from foldbox.schemas import codec, results
+from foldbox.schemas.base import Command, Query, Survey
+from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
+
+T = TypeVar("T")
+AnyCommand = Command | Mapping[str, Any]
+
+REQUEST_COMMANDS_MAX: Final = 1000
+_FIRST_PAUSE_SECONDS: Final = 0.05
+_PAUSE_SECONDS_MAX: Final = 1.0
+
+
+class Wait(Protocol):
+    def __call__(self, future: Future[T], /) -> Awaitable[T]: ...
+
+
+async def block_on(future: Future[T]) -> T:
+    try:
+        return future.result()
+    finally:
+        future.cancel()  # after Ctrl-C, stop retrying
+
+
+class Session:
+    def __init__(self, link: Link, *, blocking: bool, retry_seconds: float) -> None:
+        self.blocking = blocking
+        self._link, self._retry_seconds = link, retry_seconds
+        self._wait: Wait = block_on if blocking else asyncio.wrap_future
+
+    async def open(self) -> None:
+        try:
+            await self.pause(0)
+        except BaseException:
+            await self.close()
+            raise
+
+    async def close(self) -> None:
+        await self._wait(self._link.close())
+
+    async def pause(self, seconds: float) -> None:
+        await self.call(lambda _: asyncio.sleep(seconds))
+
+    def call(self, action: Callable[[Backend], Awaitable[T]]) -> Awaitable[T]:
+        """Run `action` on the backend's own event loop."""
+        return self._wait(self._link.call(action))
+
+    async def apply(self, command: AnyCommand) -> Result:
+        (result,) = await self.batch([command])
+        return result
+
+    async def batch(self, commands: Iterable[AnyCommand]) -> list[Result]:
+        """Everything is checked before anything is sent."""
+        items = [_prepare(command) for command in commands]
+        valid = [item for item in items if isinstance(item, Command)]
+        answers = iter(await self.submit(valid) if valid else ())
+        encoded = (next(answers) if isinstance(item, Command) else item for item in items)
+        return [Result(msgspec.json.decode(result)) for result in encoded]
+
+    def submit(self, commands: Sequence[Command]) -> Awaitable[list[bytes]]:
+        """The results, as JSON, of commands that are checked and have ids."""
+        return self.call(lambda backend: submit(backend, commands, self._retry_seconds))
+
+    async def read(self, query: Query[T]) -> T | None:
+        kind: Any = Any if isinstance(query, Survey) else queries.answer_type(type(query))
+        answer: T | None = msgspec.json.decode(await self.read_json(query), type=kind)
+        return answer
+
+    async def read_json(self, query: Query[Any]) -> bytes:
+        query = queries.checked(query)
+        return await self.call(
+            lambda backend: _persist(lambda: backend.read(query), self._retry_seconds)
+        )
+
+    async def pages(self, query: Query[T]) -> AsyncIterator[T]:
+        """Each page of a read that has `after`, and whose answer has `next`."""
+        while (page := await self.read(query)) is not None:
+            yield page
+            if (after := getattr(page, "next", None)) is None:
+                return
+            query = replace(query, after=after)
+
+    async def json_pages(self, query: Query[Any]) -> AsyncIterator[dict[str, Any]]:
+        """Like `pages`, but as plain JSON."""
+        while (page := msgspec.json.decode(await self.read_json(query))) is not None:
+            after = page.get("next")
+            yield page
+            if after is None:
+                return
+            query = replace(query, after=after)
+
+    async def survey(self, query: Survey) -> AsyncIterator[Any]:
+        async for page in self.json_pages(query):
+            for item in page[query.field]:
+                yield item
+
+
+def _prepare(source: AnyCommand) -> Command | bytes:
+    """The checked command with an id, or else the result that refuses it."""
+    if not isinstance(source, Command | Mapping):
+        raise TypeError(f"a command is a dict or a draft, not a {type(source).__name__}")
+    try:
+        command = codec.to_command(source if isinstance(source, Command) else dict(source))
+    except Rejected as error:
+        return results.refused(error, _label(source, "key"), _label(source, "id"))
+    if command.id is None:
+        command.id = secrets.token_urlsafe(12)
+    return command
+
+
+def _label(source: AnyCommand, name: str) -> str | None:
+    value = getattr(source, name) if isinstance(source, Command) else source.get(name)
+    return value.encode(errors="replace").decode() if isinstance(value, str) else None
+
+
+async def submit(backend: Backend, commands: Sequence[Command], seconds: float) -> list[bytes]:
+    """Send one request at a time, which keeps the order, and retry each for up to `seconds`."""
+    answers: list[bytes] = []
+    try:
+        while part := commands[len(answers) : len(answers) + REQUEST_COMMANDS_MAX]:
+            answers += await _persist(lambda: backend.submit(part), seconds)
+    except (Unavailable, OutcomeUnknown) as error:
+        if isinstance(error, Unavailable) and not answers:
+            raise
+        unknown = OutcomeUnknown(f"{error}. To retry safely, send this error's `commands` again.")
+        unknown.commands = commands
+        raise unknown from error
+    return answers
+
+
+async def _persist(attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
+    clock = asyncio.get_running_loop().time
+    deadline, pause, in_doubt = clock() + seconds, _FIRST_PAUSE_SECONDS, False
+    while True:
+        try:
+            return await attempt()
+        except (Unavailable, OutcomeUnknown) as error:
+            in_doubt = in_doubt or isinstance(error, OutcomeUnknown)
+            if clock() >= deadline:
+                if in_doubt:
+                    raise OutcomeUnknown(str(error)) from error
+                raise
+        await asyncio.sleep(pause * random.uniform(0.5, 1))
+        pause = min(pause * 2, _PAUSE_SECONDS_MAX)

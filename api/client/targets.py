@@ -1,0 +1,61 @@
+"""From a folder or an address to its backend. Each kind imports only what it needs."""
+
+import contextlib
+import os
+import re
+from collections.abc import AsyncIterator
+from functools import partial
+from pathlib import Path
+
+from foldbox.backend import Backend
+from foldbox.client.link import Link
+from foldbox.schemas.errors import StoreError
+
+Target = str | os.PathLike[str]
+
+
+def is_url(target: Target) -> bool:
+    return isinstance(target, str) and target.lower().startswith(("http://", "https://"))
+
+
+def check_target(target: Target) -> None:
+    """Refuse what is surely a mistyped address, rather than make a folder of that name."""
+    if is_url(target):
+        return
+    if isinstance(target, str) and re.fullmatch(r"\s*|\w+://.*|[\w.-]*:\d+(,.*)?/?", target):
+        raise StoreError(
+            f"{target!r} is neither a folder nor a worker's address, such as http://127.0.0.1:8080"
+        )
+
+
+def link_to(target: Target, token: str | None = None) -> Link:
+    check_target(target)
+    if is_url(target):
+        token = token or os.environ.get("FOLDBOX_TOKEN")
+        return Link(partial(_remote, str(target), token), survives_fork=True)
+    return Link(partial(_embedded, Path(target).expanduser().absolute()), survives_fork=False)
+
+
+@contextlib.asynccontextmanager
+async def _remote(url: str, token: str | None) -> AsyncIterator[Backend]:
+    from foldbox.http.remote import Remote
+
+    remote = Remote(url, token=token)
+    try:
+        yield remote
+    finally:
+        await remote.close()
+
+
+@contextlib.asynccontextmanager
+async def _embedded(folder: Path) -> AsyncIterator[Backend]:
+    from foldbox.router import Router
+    from foldbox.streams.embedded import EmbeddedHost
+
+    host = EmbeddedHost(folder)
+    router = Router(host)
+    try:
+        await host.start()
+        yield router
+    finally:
+        await router.close()

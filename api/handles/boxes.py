@@ -1,0 +1,7 @@
+"""Stateboxes."""
+
+from foldbox.handles.base import Mode, Scope
+
+
+class Boxes(Scope[Mode]):
+    pass
