@@ -1,0 +1,3 @@
+from foldbox.cli import main
+
+main()
