@@ -67,13 +67,12 @@ class Shelf:
         """The rows from `low` up to, but without, `high`."""
         first, beyond = self._prefix + low.encode(), self._prefix + high.encode()
         bounds = ReadOptions()
-        bounds.set_iterate_lower_bound(first)
-        bounds.set_iterate_upper_bound(beyond)
+        bounds.set_iterate_upper_bound(beyond)  # rocksdict's lower bound sets this one too
         try:
             cursor = self._store.db.iter(bounds)
             cursor.seek_to_last() if reverse else cursor.seek(first)
-            while cursor.valid():
-                yield cursor.key()[len(self._prefix) :].decode(), cursor.value()
+            while cursor.valid() and (key := cursor.key()) >= first:
+                yield key[len(self._prefix) :].decode(), cursor.value()
                 cursor.prev() if reverse else cursor.next()
             cursor.status()
         except Exception as error:
