@@ -14,7 +14,8 @@ from murmurhash2 import murmurhash2
 from foldbox.schemas import limits
 from foldbox.schemas.values import Json
 
-_ESCAPES = {code: f"!{code:02x}" for code in range(ord("!") + 1)}
+_TOP = "\U0010ffff"  # two in a row are the upper bound of a scan, so a part keeps them apart
+_ESCAPES = {code: f"!{code:02x}" for code in range(ord("!") + 1)} | {ord(_TOP): f"{_TOP}."}
 _ESCAPED = re.compile("!([0-9a-f]{2})")
 _CLOSE = "!!"  # below every character and every escape, so that a prefix sorts first
 _KAFKA_SEED = 0x9747B28C
@@ -29,7 +30,7 @@ def part(text: str) -> str:
 
 def text_of(name_part: str) -> str:
     """The inverse of `part`."""
-    return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), name_part)
+    return _ESCAPED.sub(lambda escape: chr(int(escape[1], 16)), name_part.replace(f"{_TOP}.", _TOP))
 
 
 def number(value: int) -> str:
