@@ -24,7 +24,11 @@ class Failure(msgspec.Struct):
     message: str
 
 
+HOLDS_NOTHING: Final = "holds_nothing"
+BUG: Final = Failure("unknown", "internal_error", "a bug in Foldbox; the worker's log has more")
+
 _STATUS_OF_CODE: Final = {
+    HOLDS_NOTHING: 404,
     "bad_request": 400,
     "unknown_op": 400,
     "too_deep": 400,

@@ -1,11 +1,23 @@
 """What one worker asks of another. These routes answer for one partition, and never forward."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Awaitable, Sequence
+from typing import Any, Final, TypeVar
 
+from foldbox.http import parameters
 from foldbox.http.transport import Transport
 from foldbox.schemas.base import Command, Query
-from foldbox.schemas.codec import encode
+from foldbox.schemas.errors import Rejected, Unavailable
+
+T = TypeVar("T")
+
+# These are no fault of whoever sent the request, and must not reach them as if they were.
+_FIXES: Final = {
+    "unauthorized": "give all workers the same tokens, or the same --worker-secret",
+    "forbidden": "give all workers the same tokens, or the same --worker-secret",
+    "tls_failed": "set --worker-ca, and --advertise a name that the certificate has",
+    "bad_response": "check its --advertise",
+    "no_route": "check its --advertise",
+}
 
 
 class Peers:
@@ -13,11 +25,23 @@ class Peers:
         self._transport = transport or Transport()
 
     async def submit(self, url: str, partition: int, commands: Sequence[Command]) -> list[bytes]:
-        return await self._transport.submit(f"{url}/peer/commands/{partition}", commands)
+        return await _ask(url, self._transport.submit(f"{url}/peer/commands/{partition}", commands))
 
     async def read(self, url: str, partition: int, query: Query[Any]) -> bytes:
-        body = encode((query.path, query))
-        return await self._transport.fetch(f"{url}/peer/read/{partition}", body)
+        body = parameters.to_body(query)
+        return await _ask(url, self._transport.fetch(f"{url}/peer/read/{partition}", body))
+
+    async def report(self, url: str) -> bytes:
+        return await _ask(url, self._transport.fetch(f"{url}/peer/report"))
 
     async def close(self) -> None:
         await self._transport.close()
+
+
+async def _ask(url: str, request: Awaitable[T]) -> T:
+    try:
+        return await request
+    except Rejected as error:
+        if fix := _FIXES.get(error.code):
+            raise Unavailable(f"the worker at {url} cannot be used ({error.code}); {fix}") from None
+        raise

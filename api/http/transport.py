@@ -9,8 +9,8 @@ import msgspec
 from yarl import URL
 
 from foldbox.http import failures
+from foldbox.schemas import codec
 from foldbox.schemas.base import Command
-from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
 
 _CONNECT_SECONDS_MAX: Final = 3.0
@@ -24,12 +24,24 @@ class Transport:
     def __init__(self, token: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         self._headers = {"Content-Type": "application/json"}
         if token:
-            self._headers["Authorization"] = f"Bearer {token}"
+            self._headers["Authorization"] = f"Bearer {token.strip()}"
         self._tls = tls
         self._session: aiohttp.ClientSession | None = None
 
     async def submit(self, url: str, commands: Sequence[Command]) -> list[bytes]:
-        status, body = await self.request("POST", url, encode(commands), wrote=True)
+        """A large batch goes as several requests, one after another."""
+        results: list[bytes] = []
+        try:
+            for group in codec.pack(map(codec.encode, commands)):
+                results += await self._post(url, b"[%b]" % b",".join(group))
+        except (Unavailable, Rejected) as error:
+            if results:
+                raise OutcomeUnknown(f"only part of the batch is done: {error}") from error
+            raise
+        return results
+
+    async def _post(self, url: str, array: bytes) -> list[bytes]:
+        status, body = await self.request("POST", url, array, wrote=True)
         if status != 200:
             raise failures.to_error(status, body, wrote=True)
         try:
