@@ -26,7 +26,8 @@ def serve(
     app: options.App = None,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
-        _option("log-level", "How much to log.", case_sensitive=False)] = "info",
+        _option("log-level", "How much to log.", case_sensitive=False),
+    ] = "info",
     host: Annotated[
         str, _option("host", "Where to listen. Beyond loopback it takes a token.")
     ] = "127.0.0.1",
@@ -43,21 +44,19 @@ def serve(
         int, _option("workers", "Processes to run on this machine.", min=1, max=256)
     ] = 1,
     advertise: Annotated[
-        str | None,
-        _option("advertise", "Where other workers reach this one.", metavar="URL")] = None,
+        str | None, _option("advertise", "Where other workers reach this one.", metavar="URL")
+    ] = None,
     worker_port: Annotated[
         int,
-        _option("worker-port", "The first of the processes' own ports.", min=0, max=65000
-),] = 0,
+        _option("worker-port", "The first of the processes' own ports.", min=0, max=65000),
+    ] = 0,
     worker_secret: Annotated[
-        str | None,
-        _option("worker-secret", "What workers show each other, if tokens differ.")] = None,
+        str | None, _option("worker-secret", "What workers show each other, if tokens differ.")
+    ] = None,
     worker_ca: Annotated[
         Path | None, _file("worker-ca", "Who signed the other workers' certificates.")
     ] = None,
-    standbys: Annotated[
-        int, _option("standbys", "Warm copies of each partition.", min=0)
-    ] = 1,
+    standbys: Annotated[int, _option("standbys", "Warm copies of each partition.", min=0)] = 1,
     session_timeout_ms: Annotated[
         int, _option("session-timeout-ms", "When a silent worker is gone.", min=1000)
     ] = 6000,
@@ -83,7 +82,8 @@ def serve(
     kafka_key: Annotated[Path | None, _file("kafka-key", "That one's key.")] = None,
     kafka_mechanism: Annotated[
         Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"],
-        _option("kafka-mechanism", "How to log in.", case_sensitive=False)] = "SCRAM-SHA-512",
+        _option("kafka-mechanism", "How to log in.", case_sensitive=False),
+    ] = "SCRAM-SHA-512",
     kafka_username: Annotated[
         str | None, _option("kafka-username", "Log in with SASL as this user.")
     ] = None,
