@@ -144,7 +144,8 @@ async def submit(backend: Backend, commands: Sequence[Command], seconds: float) 
     except (Unavailable, OutcomeUnknown) as error:
         if isinstance(error, Unavailable) and not answers:
             raise
-        unknown = OutcomeUnknown(f"{error}. To retry safely, send this error's `commands` again.")
+        unknown = OutcomeUnknown(str(error))
+        unknown.add_note("To retry safely, pass this error's `commands` to `batch`.")
         unknown.commands = commands
         raise unknown from error
     return answers

@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from foldbox.backend import Backend
 from foldbox.client.link import Link
@@ -20,12 +21,22 @@ def is_url(target: Target) -> bool:
 
 def check_target(target: Target) -> None:
     """Refuse what is surely a mistyped address, rather than make a folder of that name."""
-    if is_url(target):
-        return
-    if isinstance(target, str) and re.fullmatch(r"\s*|\w+://.*|[\w.-]*:\d+(,.*)?/?", target):
+    if isinstance(target, str) and not (_has_host(target) if is_url(target) else _is_path(target)):
         raise StoreError(
             f"{target!r} is neither a folder nor a worker's address, such as http://127.0.0.1:8080"
         )
+
+
+def _has_host(url: str) -> bool:
+    try:
+        parts = urlsplit(url)
+        return bool(parts.hostname) and parts.port != 0
+    except ValueError:
+        return False
+
+
+def _is_path(text: str) -> bool:
+    return not re.fullmatch(r"\s*|\w+://.*|https?:.*|[\w.-]*:\d+(,.*)?/?", text)
 
 
 def link_to(target: Target, token: str | None = None) -> Link:

@@ -61,6 +61,11 @@ class Handle(Scope[Mode]):
         return f"{type(self).__name__}({self.key!r})"
 
 
+def session_of(client: Scope[Any]) -> Session:
+    """For Foldbox's own tools, which work below the typed calls."""
+    return client._session
+
+
 def finish(work: Awaitable[T]) -> T:
     """Run work on a blocking session, which never suspends."""
     try:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Final, Literal
 import typer
 
 from foldbox.cli.kit.exits import fail
+from foldbox.schemas.errors import StoreError
 
 if TYPE_CHECKING:
     from foldbox.client.clients import Client
@@ -82,7 +83,10 @@ def open_client(
     from foldbox.client.clients import connect
     from foldbox.client.targets import check_target, is_url
 
-    check_target(target)
+    try:
+        check_target(target)
+    except StoreError as error:
+        fail(str(error))
     if not (create or is_url(target)):
         from foldbox.streams.folder import is_store
 

@@ -1,0 +1,35 @@
+"""What users' type checkers see."""
+
+import subprocess
+import sys
+
+PROGRAM = """
+from collections.abc import AsyncIterator, Iterator
+from typing import assert_type
+
+import foldbox
+from foldbox.schemas.base import Command
+
+db = foldbox.connect("data")
+assert_type(db.set("k").add("tea", at=1), foldbox.Result)
+assert_type(db.set("k").contains("tea"), bool)
+assert_type(db.keys("sets"), Iterator[str])
+assert_type(foldbox.draft.set("k").add("tea"), Command)
+db.set("k").add("tea", at="noon")  # type: ignore[arg-type]
+db.sett("k")  # type: ignore[attr-defined]
+foldbox.conect("data")  # type: ignore[attr-defined]
+
+
+async def main() -> None:
+    async with foldbox.connect_async("data") as db:
+        assert_type(await db.set("k").add("tea"), foldbox.Result)
+        assert_type(await db.set("k").contains("tea"), bool)
+        assert_type(db.keys("sets"), AsyncIterator[str])
+        db.set("k").add("tea")  # type: ignore[unused-coroutine]
+"""
+
+
+def test_each_client_has_exact_types(tmp_path):
+    command = [sys.executable, "-m", "mypy", "--strict", "-c", PROGRAM]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
