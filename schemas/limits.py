@@ -28,6 +28,13 @@ unique_attributes_max: Final = 32
 page_rows_max: Final = 10_000
 page_rows_default: Final = 1000
 
+# Logs. Effort counts the rows read, and a large body as several.
+log_tag_bytes_max: Final = 128
+log_body_bytes_max: Final = 512 * 1024
+log_entries_max: Final = 1000  # in one append, one choice of branches, or one read by id
+log_page_effort_max: Final = 4000
+log_copy_effort_max: Final = 800
+
 # Time.
 future_ms_max: Final = 3_600_000
 id_window_ms_default: Final = 7 * 86_400_000
