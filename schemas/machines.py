@@ -1,6 +1,6 @@
 """State machines: one to a key, each running one version of a graph."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta, Struct
 
@@ -12,6 +12,9 @@ from foldbox.schemas.language import Continuation
 from foldbox.schemas.values import Json, Millis
 
 Status = Literal["active", "finished", "failed", "aborted"]
+LIVE: Final[tuple[Status, ...]] = ("active", "failed")
+"""A machine with one of these may yet run, so it needs its graph."""
+
 Name = Annotated[str, Meta(min_length=1, max_length=limits.script_name_chars_max)]
 Age = Annotated[int, Meta(ge=0, le=limits.timer_ms_max)]
 
@@ -77,9 +80,9 @@ class Reached(Verdict, kw_only=True, frozen=True, omit_defaults=True):
     state: str
     status: Status
     version: int
-    waiting: bool = False
+    waiting: bool
     """A step has paused for an outside call."""
-    queued: bool = False
+    queued: bool
     """The trigger has not been handled yet: it is in the inbox."""
     message: str | None = None
     """Why nothing changed, or why the machine failed."""

@@ -8,6 +8,7 @@ from foldbox.schemas import limits
 from foldbox.schemas.base import APPLIED, NO_CHANGE, Outcome, Verdict
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.machines import (
+    LIVE,
     Machine,
     MachineAbort,
     MachineExpire,
@@ -97,7 +98,7 @@ def expire(step: Step, command: MachineExpire) -> Verdict:
 @folds(MachineMigrate)
 def migrate(step: Step, command: MachineMigrate) -> Verdict:
     machine = _existing(step)
-    if machine.status not in storage.LIVE:
+    if machine.status not in LIVE:
         raise _ended(machine)
     version, digest = graphs.resolve(step, machine.graph, command.version)
     state = command.state or machine.state

@@ -13,6 +13,7 @@ from foldbox.schemas.base import APPLIED, NO_CHANGE, Verdict
 from foldbox.schemas.calls import Call, CallAnswer, Failure
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.machines import (
+    LIVE,
     ChildLaunch,
     Fault,
     Machine,
@@ -108,7 +109,7 @@ def answer(step: Step, command: CallAnswer) -> Verdict:
         _note(step, machine)
     else:
         late = {"action": action, "idempotencyKey": key, "result": command.result}
-        if machine.status not in storage.LIVE:
+        if machine.status not in LIVE:
             machine.warning = Fault(unheard(late), step.now)
         _deliver(step, machine, LATE, late)
     return APPLIED
@@ -147,7 +148,7 @@ def _deliver(step: Step, machine: Machine, trigger: str, payload: Value) -> None
         turn.handle(trigger, payload)
         turn.complete()
         return
-    if machine.status in storage.LIVE:
+    if machine.status in LIVE:
         storage.push(step, machine, Queued(trigger, payload))
     _note(step, machine)
 

@@ -3,13 +3,11 @@
 from foldbox.processors.machines import graphs, timers
 from foldbox.processors.step import Step
 from foldbox.schemas.calls import Call
-from foldbox.schemas.machines import Machine, MachineExpired, MachineIndex, Queued, Status
+from foldbox.schemas.machines import LIVE, Machine, MachineExpired, MachineIndex, Queued, Status
 from foldbox.schemas.names import clipped, number, part
 
 Place = tuple[str, Status]
 """A state and a status."""
-
-LIVE = ("active", "failed")
 
 
 def relocate(step: Step, machine: Machine, old: Place | None, new: Place | None) -> None:

@@ -4,6 +4,7 @@ import json
 import re
 from pathlib import Path
 
+import foldbox
 from foldbox.schemas.machines import MachineGet
 from support.machines import Driven
 
@@ -17,6 +18,12 @@ def test_the_door_opens(bench):
     for line in example("machines.md", "jsonl").splitlines():
         bench.apply(json.loads(line))
     assert bench.read(MachineGet(key="front")) == json.loads(example("machines.md", "json"))
+
+
+def test_the_door_opens_from_python(tmp_path):
+    with foldbox.connect(tmp_path / "data") as db:
+        exec(example("machines.md", "python"), {"db": db})
+        assert db.machine("front").get().state == "ajar"
 
 
 def test_the_order_is_paid(bench):
