@@ -62,3 +62,11 @@ inbox_triggers_max: Final = 1000
 timer_ms_max: Final = 10**15
 call_timeout_ms_max: Final = 86_400_000
 call_retries_max: Final = 1000
+
+# Boxes.
+box_changes_max: Final = 20_000  # elements and fields that one command may name
+box_order_chars_max: Final = 256  # how much of two events' ops is compared to settle a tie
+box_replay_events_max: Final = 1000  # in one step
+box_snapshot_every_events: Final = 200
+box_snapshot_bytes_max: Final = 4_000_000  # a box with `delete_pair` or users' ops
+box_replica_history_max: Final = 1000  # increments and such that a truncated replica tells apart
