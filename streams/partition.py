@@ -40,7 +40,7 @@ class Partition:
         self._overlay = Overlay(shelf, _CACHE_BYTES_PER_WORKER // partitions)
         progress = Rows(self._overlay, "!").get(Progress)
         progress = progress or Progress(FORMAT, partitions, salt or secrets.token_hex(16))
-        _check_compatible(progress, partitions)
+        check_compatible(progress, partitions)
         self.step = Step(self._overlay, number, progress)
         self.dispatcher = Dispatcher(self.step)
         self.folded = 0
@@ -156,7 +156,7 @@ class Partition:
             yield
 
 
-def _check_compatible(progress: Progress, partitions: int) -> None:
+def check_compatible(progress: Progress, partitions: int) -> None:
     if progress.format > FORMAT:
         raise StoreError(
             f"this store has format {progress.format}, and this release of Foldbox reads up to "

@@ -13,6 +13,7 @@ from typing import Any, Final
 
 from foldbox.schemas.errors import StoreError
 from foldbox.streams.folder import open_folder
+from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.agent import Assignment, Membership, build_app
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.link import Link, open_link
@@ -66,6 +67,7 @@ class KafkaHost:
         return self._link.layout.partitions
 
     async def start(self) -> None:
+        logging.getLogger("asyncio").addFilter(overrides.is_news)
         async with contextlib.AsyncExitStack() as resources:
             self._store = open_folder(self.folder, "kafka")
             resources.callback(self._store.close)

@@ -8,9 +8,10 @@ from foldbox.schemas.system import Progress
 from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka.link import Link
 from foldbox.streams.kafka.reader import OutOfRange
-from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer
+from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer, first_progress
 from foldbox.streams.kafka.transactor import Transactor
 from foldbox.streams.log import Appended, Batch, Checkpoint
+from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf
 
 _CLAIM_SECONDS: Final = 0.2
@@ -44,7 +45,13 @@ class KafkaLog:
         link = self._link
         restorer = Restorer(link.reader, link.cluster, self.partition, shelf)
         self._bookmark = await restorer.run(link.layout.tombstones_ms)
-        if saved := shelf.get(PROGRESS_ADDRESS):
+        saved = shelf.get(PROGRESS_ADDRESS)
+        if not saved and self.partition > 0:
+            # This may be a partition that was added later, whose keys have their rows elsewhere.
+            first = await first_progress(link.reader, (link.cluster.topic("system"), 0))
+            if first:
+                check_compatible(first, self.partitions)
+        if saved:
             folded, end = Progress.decode(saved).offset, await self.end()
             if folded > end:
                 raise StoreError(

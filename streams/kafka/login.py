@@ -14,7 +14,7 @@ _TIMEOUT_MS = 5000
 
 async def check_login(cluster: Cluster) -> None:
     """Raises `StoreError` if a broker refuses us, and `Unavailable` if none can be reached."""
-    options = cluster.client_options()
+    options, security = cluster.client_options(), cluster.security
     try:
         hosts = collect_hosts(options.pop("bootstrap_servers"), randomize=False)
     except ValueError:
@@ -28,11 +28,12 @@ async def check_login(cluster: Cluster) -> None:
             finally:
                 connection.close()
             return
-        except (errors.SaslAuthenticationFailed, errors.UnsupportedSaslMechanismError) as error:
-            user = cluster.security.username
-            raise StoreError(
-                f"Kafka at {host}:{port} refused the user {user!r}: {error}"
-            ) from error
+        except errors.SaslAuthenticationFailed as error:
+            cause = f"Kafka at {host}:{port} refused the user {security.username!r}: {error}"
+            raise StoreError(cause) from error
+        except errors.UnsupportedSaslMechanismError as error:
+            cause = f"Kafka at {host}:{port} does not offer logging in with {security.mechanism}"
+            raise StoreError(cause) from error
         except ssl.SSLError as error:
             raise StoreError(f"TLS to Kafka at {host}:{port} failed: {error}") from error
         except (OSError, errors.KafkaError) as error:

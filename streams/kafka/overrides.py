@@ -1,6 +1,7 @@
 """Every place where Foldbox reaches inside aiokafka. Each has a test that fails without it."""
 
 import asyncio
+import logging
 from collections import deque
 from collections.abc import Iterable
 from contextvars import ContextVar
@@ -88,6 +89,10 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         await asyncio.wait([task], timeout=0.01)
     if task is not None and not task.cancelled():
         task.exception()
-    if (ending := producer._txn_manager._transaction_waiter) and ending.done():
-        ending.cancelled() or ending.exception()  # or asyncio would log it as never retrieved
     await producer.client.close()
+
+
+def is_news(record: logging.LogRecord) -> bool:
+    """A failed producer leaves its error in futures that nobody awaits, and we have logged it."""
+    error = record.exc_info[1] if record.exc_info else None
+    return not (isinstance(error, KafkaError) and "never retrieved" in record.getMessage())

@@ -95,22 +95,14 @@ class Restorer:
         if not (saved and progress):
             return None
         bookmark = msgspec.json.decode(saved, type=Bookmark)
-        salt = Progress.decode(progress).salt
-        if salt != await self._salt_from(bookmark.last_row, ends["system"]):
+        found = await first_progress(self._reader, self._places["system"], bookmark.last_row)
+        if found is None or found.salt != Progress.decode(progress).salt:
             logger.warning("partition %d: the local copy is of other topics", self._partition)
             return None
         self._check_not_shorter(bookmark.offsets, ends)
         # One offset past the bookmark is only the marker that ended our own last transaction.
         behind = any(end > bookmark.offsets.get(table, 0) + 1 for table, end in ends.items())
         return None if behind and bookmark.current_at < cleaned_before else bookmark
-
-    async def _salt_from(self, offset: int, end: int) -> str | None:
-        async for batch in self._scan("system", offset, end):
-            records: Any = batch.records
-            for record in records:
-                if record.key == PROGRESS_KEY.encode():
-                    return str(Progress.decode(record.value).salt)
-        return None
 
     def _check_not_shorter(self, offsets: dict[Table, int], ends: dict[Table, int]) -> None:
         for table, offset in offsets.items():
@@ -128,6 +120,18 @@ class Restorer:
             "committed to it: it was recreated, truncated or not compacted. `foldbox import` a "
             "backup into a new namespace."
         )
+
+
+async def first_progress(reader: Reader, place: Place, offset: int = 0) -> Progress | None:
+    """The first checkpoint row in a partition of the system topic, from `offset` on."""
+    end = (await reader.ends([place], stable=False))[place]
+    async for batch in reader.scan(place, offset, end):
+        records: Any = batch.records
+        for record in records:
+            if record.key == PROGRESS_KEY.encode():
+                found: Progress = Progress.decode(record.value)
+                return found
+    return None
 
 
 class _Meter:

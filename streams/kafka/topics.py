@@ -1,4 +1,4 @@
-"""A store's topics: what each must be, making them, and naming what is wrong with them."""
+"""A store's topics: making them, and naming what is wrong with them."""
 
 import asyncio
 import contextlib
@@ -14,28 +14,9 @@ from foldbox.schemas.base import TABLE_LETTERS
 from foldbox.schemas.errors import StoreError
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.login import check_login
+from foldbox.streams.kafka.needs import BATCH_BYTES, PARTITIONS_DEFAULT, REQUIRED, settings
 
-PARTITIONS_DEFAULT: Final = 8
-_DAY_MS: Final = 86_400_000
-_BATCH_BYTES: Final = 1_048_588
 _APPEAR_SECONDS_MAX: Final = 20
-
-# What correctness rests on, and is checked. Operators may change the defaults.
-_REQUIRED: Final[dict[str, dict[str, str]]] = {
-    "commands": {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"},
-    **{table: {"cleanup.policy": "compact"} for table in TABLE_LETTERS},
-    "results": {"cleanup.policy": "delete"},
-    "dead-letters": {"cleanup.policy": "delete"},
-}
-_DEFAULTS: Final[dict[str, dict[str, int]]] = {
-    "commands": {"retention.ms": -1, "retention.bytes": -1},
-    **{
-        table: {"delete.retention.ms": _DAY_MS, "segment.ms": _DAY_MS, "segment.bytes": 128 << 20}
-        for table in TABLE_LETTERS
-    },
-    "results": {"retention.ms": 7 * _DAY_MS},
-    "dead-letters": {"retention.ms": 30 * _DAY_MS},
-}
 
 
 @dataclass(frozen=True)
@@ -45,19 +26,6 @@ class Layout:
     partitions: int
     tombstones_ms: int
     """For how long every table keeps a tombstone."""
-
-
-def settings(replicas: int) -> dict[str, dict[str, str]]:
-    """The settings that each topic is made with, by its name within the namespace."""
-    common = {
-        "min.insync.replicas": min(replicas, 2),
-        "unclean.leader.election.enable": "false",
-        "max.message.bytes": _BATCH_BYTES,
-    }
-    return {
-        name: {key: str(value) for key, value in (required | _DEFAULTS[name] | common).items()}
-        for name, required in _REQUIRED.items()
-    }
 
 
 @contextlib.asynccontextmanager
@@ -79,7 +47,7 @@ class Topics:
     async def ensure(self, partitions: int | None = None, replicas: int | None = None) -> Layout:
         """Make the topics that are missing, and check them all."""
         counts = await self.partition_counts()
-        if missing := [name for name in _REQUIRED if name not in counts]:
+        if missing := [name for name in REQUIRED if name not in counts]:
             count = next(iter(counts.values()), partitions or PARTITIONS_DEFAULT)
             brokers = len((await self.admin.describe_cluster())["brokers"])
             await self._create(missing, count, replicas or min(brokers, 3))
@@ -95,10 +63,10 @@ class Topics:
     async def check(self) -> Layout:
         """Raises `StoreError` with the first fault and its fix."""
         counts = await self.partition_counts()
-        for name in _REQUIRED:
+        for name in REQUIRED:
             self._check_count(name, counts)
         found = await self._configs()
-        for name, required in _REQUIRED.items():
+        for name, required in REQUIRED.items():
             self._check_config(name, required, found[name])
         tombstones_ms = min(int(found[table]["delete.retention.ms"]) for table in TABLE_LETTERS)
         return Layout(counts["commands"], tombstones_ms)
@@ -108,7 +76,7 @@ class Topics:
         every = {
             topic["topic"]: topic["partitions"] for topic in await self.admin.describe_topics()
         }
-        names = {name: self.cluster.topic(name) for name in _REQUIRED}
+        names = {name: self.cluster.topic(name) for name in REQUIRED}
         return {name: len(every[topic]) for name, topic in names.items() if every.get(topic)}
 
     async def _create(self, names: list[str], partitions: int, replicas: int) -> None:
@@ -137,7 +105,7 @@ class Topics:
         return await self.check()
 
     async def _configs(self) -> dict[str, dict[str, str]]:
-        names = {self.cluster.topic(name): name for name in _REQUIRED}
+        names = {self.cluster.topic(name): name for name in REQUIRED}
         resources = [ConfigResource(ConfigResourceType.TOPIC, topic) for topic in names]
         (response,) = await self.admin.describe_configs(resources)
         found = {}
@@ -168,8 +136,8 @@ class Topics:
             )
 
     def _check_config(self, name: str, required: dict[str, str], found: dict[str, str]) -> None:
-        if int(found["max.message.bytes"]) < _BATCH_BYTES:
-            required = required | {"max.message.bytes": str(_BATCH_BYTES)}
+        if int(found["max.message.bytes"]) < BATCH_BYTES:
+            required = required | {"max.message.bytes": str(BATCH_BYTES)}
         topic = self.cluster.topic(name)
         for key, value in required.items():
             if found[key] != value:

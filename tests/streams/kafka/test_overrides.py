@@ -1,0 +1,156 @@
+"""Each of aiokafka's traps, met on a real broker."""
+
+import asyncio
+import contextlib
+
+import pytest
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
+from aiokafka.admin import NewTopic
+from aiokafka.errors import KafkaError
+
+from foldbox.schemas.system import FORMAT, Progress
+from foldbox.streams.kafka import transactor
+from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark
+from foldbox.streams.kafka.topics import administer
+from foldbox.streams.kafka.transactor import Transactor, new_producer
+from foldbox.streams.log import Checkpoint
+from support.kafka import eventually, records_in
+
+PRODUCE, END_TRANSACTION = 0, 26
+
+
+class Proxy:
+    """Between one producer and the broker. It holds back the requests of the kind `withholds`."""
+
+    def __init__(self, address):
+        self.host, self.port = address.split(":")
+        self.withholds, self.hangs_up, self.held = None, False, []
+
+    @contextlib.asynccontextmanager
+    async def serving(self, producer):
+        server = await asyncio.start_server(self._relay, "127.0.0.1", 0)
+        metadata, port = producer.client.cluster, server.sockets[0].getsockname()[1]
+        find = metadata.broker_metadata
+        metadata.broker_metadata = lambda node: find(node)._replace(port=port)
+        yield self
+        server.close()
+
+    async def release(self):
+        """Let the first held request arrive, late, and wait for the broker to deal with it."""
+        answers, requests = await asyncio.open_connection(self.host, self.port)
+        requests.write(self.held[0])
+        await read_frame(answers)
+        requests.close()
+
+    async def _relay(self, from_client, to_client):
+        from_broker, to_broker = await asyncio.open_connection(self.host, self.port)
+
+        async def answer():
+            with contextlib.suppress(EOFError, OSError):
+                while True:
+                    to_client.write(await read_frame(from_broker))
+
+        answering = asyncio.create_task(answer())
+        with contextlib.suppress(EOFError, OSError):
+            while frame := await read_frame(from_client):
+                if int.from_bytes(frame[4:6]) != self.withholds:
+                    to_broker.write(frame)
+                    continue
+                self.held.append(frame)
+                if self.hangs_up:
+                    self.withholds = None
+                    break
+        answering.cancel()
+        to_client.close()
+        to_broker.close()
+
+
+async def read_frame(stream):
+    size = await stream.readexactly(4)
+    return size + await stream.readexactly(int.from_bytes(size))
+
+
+def checkpoint(**rows):
+    rows = {f"s{name}": value for name, value in rows.items()}
+    return Checkpoint(Progress(FORMAT, 1, "salt"), rows | {PROGRESS_ADDRESS: b"{}"}, [], [])
+
+
+@pytest.fixture
+async def topics(cluster):
+    async with administer(cluster) as topics:
+        await topics.ensure(1)
+
+
+async def test_a_delayed_commit_cannot_end_the_next_transaction(cluster, topics):
+    first = Transactor(cluster, 0)
+    async with Proxy(cluster.brokers).serving(first._producer) as proxy:
+        await first.fence()
+        proxy.withholds, proxy.hangs_up = END_TRANSACTION, True
+        with pytest.raises(KafkaError):  # aiokafka alone would send it again, and succeed
+            await first.commit(checkpoint(doubtful=b"1"), Bookmark(0))
+        await first.close()
+
+        second = Transactor(cluster, 0)
+        await second.fence()
+        await second._producer.begin_transaction()
+        await second._producer.send_and_wait(cluster.topic("sets"), b"1", key=b"half")
+        await proxy.release()
+        await second._producer.abort_transaction()
+        await second.commit(checkpoint(whole=b"1"), Bookmark(0))
+        await second.close()
+
+    async def keys():
+        return [record.key for record in await records_in(cluster, "sets")]
+
+    assert await eventually(keys) == [b"whole"]
+
+
+async def test_a_row_that_is_never_delivered_fails_the_commit(cluster, topics, monkeypatch):
+    stuck = Transactor(cluster, 0)
+    async with Proxy(cluster.brokers).serving(stuck._producer) as proxy:
+        await stuck.fence()
+        monkeypatch.setattr(transactor, "TRANSACTION_SECONDS_MAX", 0.5)
+        proxy.withholds = PRODUCE
+        with pytest.raises(TimeoutError):
+            await stuck.commit(checkpoint(row=b"1"), Bookmark(0))
+        async with asyncio.timeout(5):  # the producer's own `stop` would retry the row for ever
+            await stuck.close()
+
+
+async def test_a_row_that_the_broker_refuses_fails_the_commit(cluster, topics):
+    sender = Transactor(cluster, 0)
+    await sender.fence()
+    with pytest.raises(KafkaError):
+        await sender.commit(checkpoint(huge=b"x" * 1_100_000), Bookmark(0))
+    await sender.close()
+    assert await records_in(cluster, "system") == []
+
+
+async def test_an_empty_control_batch_left_by_the_cleaner_is_passed(cluster):
+    topic = cluster.topic("sets")
+    eager = {"cleanup.policy": "compact", "segment.ms": "50", "delete.retention.ms": "1"}
+    async with administer(cluster) as topics:
+        settings = eager | {"min.cleanable.dirty.ratio": "0"}
+        await topics.admin.create_topics([NewTopic(topic, 1, 1, topic_configs=settings)])
+    fenced, fencer = Transactor(cluster, 0), Transactor(cluster, 0)
+    await fenced.fence()
+    await fenced._producer.begin_transaction()
+    await fenced._producer.send_and_wait(topic, b"aborted", key=b"row")
+    await fencer.fence()
+    await asyncio.gather(fenced.close(), fencer.close())
+
+    async def stock_consumer_fails(producer: AIOKafkaProducer):
+        await producer.send_and_wait(topic, b"kept", key=b"row")
+        options = {"isolation_level": "read_committed", "auto_offset_reset": "earliest"}
+        async with AIOKafkaConsumer(
+            fetch_max_wait_ms=50, **cluster.client_options(), **options
+        ) as consumer:
+            consumer.assign([TopicPartition(topic, 0)])
+            try:
+                await consumer.getmany(timeout_ms=200)
+            except KafkaError as error:
+                return "did not contain any records" in str(error)
+
+    async with new_producer(cluster) as producer:
+        await eventually(lambda: stock_consumer_fails(producer))
+    assert {record.value for record in await records_in(cluster, "sets")} == {b"kept"}
