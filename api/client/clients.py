@@ -2,6 +2,7 @@
 
 import importlib
 from collections.abc import AsyncIterator, Generator, Iterable
+from ssl import SSLContext
 from typing import Any, Final, Literal, Self, TypeVar
 
 from foldbox.client import queries
@@ -103,16 +104,17 @@ def connect(
     *,
     app: str | Iterable[str] = (),
     token: str | None = None,
+    tls: SSLContext | None = None,
     retry_seconds: float = RETRY_SECONDS,
 ) -> Client:
     """Open a folder in this process, or use the `http(s)://` address of any worker.
 
     `app` names modules to import first, which register your own ops and actions. `token` is sent
-    to a worker, and defaults to `FOLDBOX_TOKEN`. A call that cannot be answered is tried again
-    for `retry_seconds`.
+    to a worker, and defaults to `FOLDBOX_TOKEN`. `tls` says whom to trust, if not the system's
+    authorities. A call that cannot be answered is tried again for `retry_seconds`.
     """
     _load(app)
-    session = Session(link_to(target, token), blocking=True, retry_seconds=retry_seconds)
+    session = Session(link_to(target, token, tls), blocking=True, retry_seconds=retry_seconds)
     finish(session.open())
     return Client(session)
 
@@ -122,11 +124,14 @@ def connect_async(
     *,
     app: str | Iterable[str] = (),
     token: str | None = None,
+    tls: SSLContext | None = None,
     retry_seconds: float = RETRY_SECONDS,
 ) -> AsyncClient:
     """`connect` for asyncio. Await it, or use it in `async with`."""
     _load(app)
-    return AsyncClient(Session(link_to(target, token), blocking=False, retry_seconds=retry_seconds))
+    return AsyncClient(
+        Session(link_to(target, token, tls), blocking=False, retry_seconds=retry_seconds)
+    )
 
 
 def _load(app: str | Iterable[str]) -> None:

@@ -4,14 +4,23 @@
   ordinary `await`. For the blocking client it blocks, so the coroutine never suspends and needs
   no event loop. Code built on a session must therefore await nothing but the session.
 - Every command leaves with an `id`, and keeps it through retries, so none applies twice.
-- After any try whose outcome is unknown, giving up raises `OutcomeUnknown`, never `Unavailable`.
+- After any try whose outcome is unknown, giving up raises `OutcomeUnknown` and nothing else.
 """
 
 import asyncio
 import random
 import secrets
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import (
+    AsyncIterator,
+    Awaitable,
+    Callable,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+)
 from concurrent.futures import Future
+from functools import partial
 from typing import Any, Final, Protocol, TypeVar
 
 import msgspec
@@ -139,8 +148,12 @@ async def submit(backend: Backend, commands: Sequence[Command], seconds: float) 
     """Send one request at a time, which keeps the order, and retry each for up to `seconds`."""
     answers: list[bytes] = []
     try:
-        while part := commands[len(answers) : len(answers) + REQUEST_COMMANDS_MAX]:
-            answers += await _persist(lambda: backend.submit(part), seconds)
+        for part in _requests(commands):
+            answers += await _persist(partial(backend.submit, part), seconds)
+    except Rejected as error:  # of a whole request, as for a bad token
+        if not answers:
+            raise
+        answers += (results.refused(error, each.key, each.id) for each in commands[len(answers) :])
     except (Unavailable, OutcomeUnknown) as error:
         if isinstance(error, Unavailable) and not answers:
             raise
@@ -151,12 +164,24 @@ async def submit(backend: Backend, commands: Sequence[Command], seconds: float) 
     return answers
 
 
+def _requests(commands: Sequence[Command]) -> Iterator[Sequence[Command]]:
+    for start in range(0, len(commands), REQUEST_COMMANDS_MAX):
+        rest = commands[start : start + REQUEST_COMMANDS_MAX]
+        for group in codec.pack(map(codec.encode, rest)):
+            yield rest[: len(group)]
+            rest = rest[len(group) :]
+
+
 async def _persist(attempt: Callable[[], Awaitable[T]], seconds: float) -> T:
     clock = asyncio.get_running_loop().time
     deadline, pause, in_doubt = clock() + seconds, _FIRST_PAUSE_SECONDS, False
     while True:
         try:
             return await attempt()
+        except Rejected as error:
+            if in_doubt:
+                raise OutcomeUnknown(f"a try got no answer, and the next: {error}") from error
+            raise
         except (Unavailable, OutcomeUnknown) as error:
             in_doubt = in_doubt or isinstance(error, OutcomeUnknown)
             if clock() >= deadline:

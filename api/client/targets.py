@@ -6,6 +6,7 @@ import re
 from collections.abc import AsyncIterator
 from functools import partial
 from pathlib import Path
+from ssl import SSLContext
 from urllib.parse import urlsplit
 
 from foldbox.backend import Backend
@@ -39,19 +40,19 @@ def _is_path(text: str) -> bool:
     return not re.fullmatch(r"\s*|\w+://.*|https?:.*|[\w.-]*:\d+(,.*)?/?", text)
 
 
-def link_to(target: Target, token: str | None = None) -> Link:
+def link_to(target: Target, token: str | None, tls: SSLContext | None) -> Link:
     check_target(target)
     if is_url(target):
         token = token or os.environ.get("FOLDBOX_TOKEN")
-        return Link(partial(_remote, str(target), token), survives_fork=True)
+        return Link(partial(_remote, str(target), token, tls), survives_fork=True)
     return Link(partial(_embedded, Path(target).expanduser().absolute()), survives_fork=False)
 
 
 @contextlib.asynccontextmanager
-async def _remote(url: str, token: str | None) -> AsyncIterator[Backend]:
+async def _remote(url: str, token: str | None, tls: SSLContext | None) -> AsyncIterator[Backend]:
     from foldbox.http.remote import Remote
 
-    remote = Remote(url, token=token)
+    remote = Remote(url, token, tls)
     try:
         yield remote
     finally:
@@ -61,9 +62,9 @@ async def _remote(url: str, token: str | None) -> AsyncIterator[Backend]:
 @contextlib.asynccontextmanager
 async def _embedded(folder: Path) -> AsyncIterator[Backend]:
     from foldbox.router import Router
-    from foldbox.streams.embedded import EmbeddedHost
+    from foldbox.serving import make_host
 
-    host = EmbeddedHost(folder)
+    host = make_host(folder)
     router = Router(host)
     try:
         await host.start()

@@ -5,7 +5,7 @@ import contextlib
 import pytest
 
 import foldbox
-from foldbox import OutcomeUnknown, Unavailable, draft
+from foldbox import OutcomeUnknown, Rejected, Unavailable, draft
 from foldbox.client.link import Link
 from foldbox.client.session import REQUEST_COMMANDS_MAX, Session
 
@@ -18,7 +18,7 @@ class Flaky:
         self.ids.append([command.id for command in commands])
         step = self.script.pop(0) if len(self.script) > 1 else self.script[0]
         if isinstance(step, type):
-            raise step("scripted")
+            raise Rejected("unauthorized", "no") if step is Rejected else step("scripted")
         return [b'{"key": "k", "outcome": "%b"}' % step.encode()] * len(commands)
 
 
@@ -68,3 +68,20 @@ def test_a_handle_raises_a_conflict_and_apply_returns_it():
         with pytest.raises(foldbox.Conflict) as caught:
             db.set("k").add(1)
     assert caught.value.result.outcome == "conflict"
+
+
+def test_a_refused_request_does_not_hide_the_results_before_it():
+    with client_of("applied", Rejected) as (db, _):
+        *_, before, last = db.batch([draft.set("k").add(1)] * (REQUEST_COMMANDS_MAX + 1))
+    assert (before.outcome, last.code) == ("applied", "unauthorized")
+
+
+def test_a_refused_retry_does_not_settle_a_doubt():
+    with client_of(OutcomeUnknown, Rejected) as (db, _), pytest.raises(OutcomeUnknown):
+        db.set("k").add(1)
+
+
+def test_large_commands_are_spread_over_requests():
+    with client_of("applied") as (db, backend):
+        db.batch([draft.set("k").add("x" * 400_000)] * 5)
+    assert [len(ids) for ids in backend.ids] == [2, 2, 1]
