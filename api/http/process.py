@@ -5,6 +5,7 @@ socket of its own, which is the address that it gives the cluster.
 """
 
 import asyncio
+import gc
 import logging
 import multiprocessing
 import multiprocessing.connection
@@ -91,6 +92,9 @@ def _prepare(settings: Settings) -> None:
     logging.getLogger("foldbox").setLevel(level)
     for library in "faust", "mode", "aiokafka":  # they warn of much that is routine
         logging.getLogger(library).setLevel("INFO" if level == "DEBUG" else "ERROR")
+    # A fetch is thousands of objects with no cycles. The default threshold, 700, has them searched
+    # for cycles so often that folding takes half as long again.
+    gc.set_threshold(100_000, 20, 20)
     if settings.load_app:
         settings.load_app()
 
