@@ -1,8 +1,13 @@
-"""Commands to bytes and back. Whatever passes here can be folded and stored exactly."""
+"""Commands to bytes and back. Whatever passes here can be folded and stored exactly.
+
+A record holds one command or several, as JSON or as framed Avro, and its first byte tells which.
+Avro is turned into JSON before it is checked, so there is one set of checks and one of messages.
+"""
 
 import difflib
+import functools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Final, NamedTuple, Union
 
 import msgspec
@@ -18,6 +23,7 @@ _ANY_COMMAND: Any = Union[tuple(ALL_COMMANDS.values())]  # noqa: UP007
 _decode_one = msgspec.json.Decoder(_ANY_COMMAND).decode
 _decode_one_or_many = msgspec.json.Decoder(_ANY_COMMAND | list[_ANY_COMMAND]).decode
 _PARSE_ERRORS: Final = (msgspec.DecodeError, UnicodeError, RecursionError)
+_AVRO_FIRST_BYTES: Final = (0x00, 0xC3)  # the Confluent framing, and single-object encoding
 
 encode: Final = msgspec.json.Encoder().encode
 
@@ -31,22 +37,59 @@ class Unreadable(NamedTuple):
     id: str | None = None
 
 
-def decode_record(data: bytes | None) -> Sequence[Command | Unreadable]:
-    """The commands in a record of the log, the engine's own included. It never raises."""
+def no_registry(schema_id: int) -> str:
+    raise Rejected(
+        "unknown_schema",
+        f"the record begins like Avro under the registry's schema {schema_id}, and no schema "
+        "registry is set. If it is bare Avro, add the single-object header",
+    )
+
+
+def decode_record(
+    data: bytes | None, look_up: Callable[[int], str] = no_registry
+) -> Sequence[Command | Unreadable]:
+    """The commands in a record of the log, the engine's own included. No input makes it raise.
+
+    `look_up` gives a registry's schema by its id. It may reject the id; any other error that it
+    raises is passed on.
+    """
     if not data:
         return [Unreadable(b"", Rejected("bad_request", "the record has no value"))]
+    if data[0] in _AVRO_FIRST_BYTES:
+        return _decode_avro(data, look_up)
     if len(data) <= limits.command_bytes_max:
         try:
             found = _decode_one_or_many(data)
             commands: list[Command] = found if type(found) is list else [found]
             for command in commands:
-                _check_values(command)
+                for name in _OPEN_FIELDS[type(command)]:  # `_check_values`, without the call
+                    if type(value := getattr(command, name)) is not str:
+                        values.check(value)
             return commands
         except (*_PARSE_ERRORS, Rejected):
             pass  # the slower way below finds which item is at fault, and why
     data = data.removeprefix(b"\xef\xbb\xbf")
     items = split_array(data)
     return [decode_item(data)] if items is None else [decode_item(item) for _, item in items]
+
+
+def _decode_avro(data: bytes, look_up: Callable[[int], str]) -> list[Command | Unreadable]:
+    commands = []
+    for item in _avro_reader()(data, look_up):
+        if isinstance(item, bytes):
+            commands.append(decode_item(item))
+        else:
+            commands.append(_unreadable(item.label, item.error)._replace(data=item.data))
+    if len(commands) == 1 and isinstance(commands[0], Unreadable):
+        return [commands[0]._replace(data=data)]
+    return commands
+
+
+@functools.cache
+def _avro_reader() -> Callable[..., Sequence[Any]]:
+    from foldbox.schemas.avro import reading  # most programs never meet Avro, nor pay to load it
+
+    return reading.commands
 
 
 def decode_item(data: bytes) -> Command | Unreadable:
@@ -75,16 +118,33 @@ def decode_request(data: bytes | None) -> Sequence[Command | Unreadable]:
 
 def to_command(source: Command | Mapping[str, Any]) -> Command:
     """Check a command built in Python, as a class or a dict. Raises `Rejected`."""
-    fields = msgspec.structs.asdict(source) if isinstance(source, Command) else source
-    for value in fields.values():
-        values.check(value)  # before encoding, which would write NaN as null
+    return checked(source)[0]
+
+
+def checked(source: Command | Mapping[str, Any]) -> tuple[Command, bytes]:
+    """What `to_command` gives, and its JSON."""
+    if isinstance(source, Command):
+        fields: Iterable[object] = msgspec.structs.astuple(source)
+    elif type(source) is dict or isinstance(source, Mapping):
+        fields = (source := dict(source)).values()
+    else:
+        cause = f"a command is a dict with `op` and `key`, not a {type(source).__name__}"
+        raise Rejected("bad_request", cause)
+    for value in fields:
+        if value is not None and type(value) is not str:
+            values.check(value)  # before encoding, which would write NaN as null
     try:
-        (command,) = decode_request(encode(source))
+        data = encode(source)
     except UnicodeError:
         raise Rejected("bad_request", "a string holds a lone surrogate, which is no text") from None
+    except TypeError as error:
+        raise Rejected("bad_request", f"the command is not JSON: {error}") from None
+    command = decode_item(data)
     if isinstance(command, Unreadable):
         raise command.error
-    return command
+    if isinstance(command, Internal):
+        raise _unknown_op(op_of(type(command)))
+    return command, data
 
 
 def pack(commands: Iterable[bytes]) -> Iterator[list[bytes]]:
@@ -143,8 +203,8 @@ def _check_size(data: bytes) -> None:
 
 class _Label(msgspec.Struct):
     op: Any = None
-    key: Key | None = None
-    id: Id | None = None
+    key: Any = None
+    id: Any = None
 
 
 def _label(data: bytes) -> _Label:
@@ -156,7 +216,14 @@ def _label(data: bytes) -> _Label:
 
 def _unreadable(data: bytes, error: Rejected) -> Unreadable:
     label = _label(data)
-    return Unreadable(data, error, label.key, label.id)
+    return Unreadable(data, error, _if_valid(label.key, Key), _if_valid(label.id, Id))
+
+
+def _if_valid(value: object, kind: Any) -> str | None:
+    try:
+        return str(msgspec.convert(value, kind))
+    except msgspec.ValidationError:
+        return None
 
 
 def _explain(data: bytes, error: Exception) -> Rejected:
@@ -174,6 +241,8 @@ def _explain(data: bytes, error: Exception) -> Rejected:
         return Rejected("bad_request", f"{op_of(cls)} has no field `{stray[1]}`{hint}")
     if "got `float`" in text and text.endswith("`$.at`"):
         text += "; times are whole milliseconds, and this one looks like seconds"
+    if text == "Object missing required field `op`":
+        text += "; in Avro, the record's name says which op it is"
     if text.startswith("Expected `object`") and " - at " not in text:
         text += "; a command is a JSON object with `op` and `key`"
     return Rejected("bad_request", text)
@@ -186,8 +255,12 @@ def _explain_syntax(data: bytes, complaint: str) -> str:
         "surrogate|truncated|escape", complaint
     ):
         return "a string holds a lone surrogate, which is no text"
+    if data.startswith(b"Obj\x01"):
+        return "this is an Avro container file; send each command in single-object encoding"
     if not data.lstrip().startswith((b"{", b"[")):
-        return "not a JSON command, nor Avro with a header that names its schema"
+        return (
+            "not JSON in UTF-8, nor Avro with a header that names its schema; bare Avro is refused"
+        )
     return complaint
 
 
