@@ -33,6 +33,9 @@ class Storage(Protocol):
     undo: list[tuple[str, bytes | None]]
     """One item for each write since this was last cleared."""
 
+    written_bytes: int
+    """Grows with each write. Only its growth within one step is the same on a replay."""
+
     def roll_back(self, mark: int) -> None:
         """Undo the writes made since `undo` had the length `mark`."""
 
