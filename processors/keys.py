@@ -7,7 +7,7 @@ reach from that moment, and a sweep deletes them while the key is free to be wri
 from msgspec.structs import replace
 
 from foldbox.processors.registry import ERASERS, HOLDS, folds, reads
-from foldbox.processors.rows import LAST
+from foldbox.processors.rows import LAST, Storage
 from foldbox.processors.step import Step, View
 from foldbox.schemas import codec, limits
 from foldbox.schemas.base import APPLIED, TABLE_LETTERS, Command, Listing, Verdict, op_of
@@ -22,14 +22,53 @@ _LETTERS = list(TABLE_LETTERS.values())
 
 @folds(Atomic)
 def atomic(step: Step, command: Atomic) -> Verdict:
-    commands = [nested(step, fields, command.actor) for fields in command.commands]
+    commands = _checked(step, command)
     results: list[Verdict] = []
+    budget, erased_below = _Budget(step.storage), 0
     for inner in commands:
+        prefix = step.prefix
         results.append(verdict := step.apply(inner))
         if verdict.halts:
             return CalledOff(outcome=verdict.outcome, results=results)
+        budget.charge(verdict)
+        if step.prefix != prefix:
+            erased_below = len(results) - 1
+    # This verdict may be saved for retries, so it must not quote what has just been erased.
+    results[:erased_below] = [Verdict(outcome=each.outcome) for each in results[:erased_below]]
     changed = any(verdict.outcome == "applied" for verdict in results)
     return Together(outcome="applied" if changed else "no_change", results=results)
+
+
+class _Budget:
+    """Each command is bounded, but a thousand of them could still hold up the partition."""
+
+    def __init__(self, storage: Storage) -> None:
+        self._storage = storage
+        self._writes_max = len(storage.undo) + limits.atomic_writes_max
+        self._written_bytes_max = storage.written_bytes + limits.atomic_written_bytes_max
+        self._result_bytes = 0
+
+    def charge(self, verdict: Verdict) -> None:
+        self._result_bytes += len(codec.encode(verdict))
+        if self._result_bytes > limits.result_bytes_max:
+            excess = f"give over {limits.result_bytes_max:,} bytes of results"
+        elif len(self._storage.undo) > self._writes_max:
+            excess = f"write over {limits.atomic_writes_max:,} rows"
+        elif self._storage.written_bytes > self._written_bytes_max:
+            excess = f"write over {limits.atomic_written_bytes_max:,} bytes"
+        else:
+            return
+        raise Rejected("too_large", f"these commands {excess}, which is too much for one `atomic`")
+
+
+def _checked(step: Step, command: Atomic) -> list[Command]:
+    commands: list[Command] = []
+    try:
+        for fields in command.commands:
+            commands.append(nested(step, fields, command.actor))
+    except Rejected as error:
+        raise Rejected(error.code, f"commands[{len(commands)}]: {error.message}") from None
+    return commands
 
 
 def nested(step: Step, fields: dict[str, Json], actor: str | None) -> Command:
@@ -75,21 +114,22 @@ def sweep(step: Step, job: EraseSweep) -> Verdict:
 def _delete_rows(step: Step, letter: str, below: int, after: str | None) -> str | None:
     base = f"{letter}{part(step.key)} "
     low = base + (f"{after}\0" if after else "")
-    rows = step.storage.scan(low, base + LAST, limits.sweep_rows_max)
+    high = base + LAST
+    rows = step.storage.scan(low, high, limits.sweep_rows_max, bytes_max=limits.page_bytes_max)
+    more = rows and step.storage.scan(f"{rows[-1][0]}\0", high, 1)
     for address, _ in rows:
         if int(address.split(" ", 2)[1]) < below:
             step.storage.put(address, b"")
-    return rows[-1][0].removeprefix(base) if len(rows) == limits.sweep_rows_max else None
+    return rows[-1][0].removeprefix(base) if more else None
 
 
 def _blank_memos(step: Step, below: int, after: str | None) -> str | None:
+    """A blank memo refuses a late retry, by id or by sha, until the window has passed."""
     prefix = f"{part(step.key)} "
     memos, after = step.shared.page(Memo, prefix, limit=limits.sweep_rows_max, after=after)
     for name, memo in memos:
-        if memo.generation < below and name.startswith(f"{prefix}request "):
+        if memo.generation < below and memo.value:
             step.shared.put(Memo(memo.time, memo.generation), name)
-        elif memo.generation < below:
-            step.shared.delete(Memo, name)
     return after
 
 

@@ -74,6 +74,13 @@ class Jii(RecordOp, tag="jii"):
     attr: Id
 
 
+class Expect(RecordOp, tag="expect"):
+    """Conflict unless the entity has exactly these attributes or, given null, does not exist."""
+
+    ref: Ref
+    attributes: dict[Id, Json] | None
+
+
 class Draw(RecordOp, tag="counter"):
     """Write the next number of the sequence `name` to an entity, which is made if missing."""
 
@@ -91,7 +98,7 @@ class DrawText(RecordOp, tag="counter_str"):
     set: dict[Id, Json] | None = None
 
 
-Operation = Put | Unset | Cas | Sac | Jii | Draw | DrawText
+Operation = Put | Unset | Cas | Sac | Jii | Expect | Draw | DrawText
 
 
 class RecordTransact(Command, tag="record.transact"):
@@ -154,7 +161,7 @@ class Transacted(Verdict, kw_only=True, frozen=True):
 
 
 class SwapConflict(Verdict, kw_only=True, frozen=True):
-    """A `cas` was `given` one old value, where `attr` of `entity` holds the `expected` one."""
+    """An operation was `given` one value, where `attr` of `entity` holds the `expected` one."""
 
     entity: str
     attr: str

@@ -23,11 +23,13 @@ def same(one: Json, other: Json) -> bool:
 class Draft:
     """An entity as it was before the transaction, and the writes that await it."""
 
-    __slots__ = ("entity", "exists", "marks", "writes")
+    __slots__ = ("entity", "exists", "marks", "wanted", "writes")
 
     def __init__(self, id: str, stored: Entity | None) -> None:
         self.entity = stored or Entity(id, {})
         self.exists = stored is not None
+        self.wanted = self.exists
+        """Whether it is to exist afterwards."""
         self.writes: Attributes = {}
         self.marks: dict[str, Mark] = {}
 
@@ -76,6 +78,12 @@ class Transaction:
             draft = self.drafts[ref] = Draft(ref, stored)
         return draft
 
+    def made(self, ref: Ref) -> Draft:
+        """The entity that `ref` names, which the transaction makes if it is missing."""
+        draft = self.draft(ref)
+        draft.wanted = True
+        return draft
+
     def existing(self, ref: Ref) -> Draft:
         draft = self.draft(ref)
         if not draft.exists:
@@ -109,14 +117,15 @@ class Transaction:
         """Store the writes, and return every entity that was named."""
         if self.clash:
             raise Rejected("write_conflict", self.clash)
+        drafts = [draft for draft in self.drafts.values() if draft.wanted]
         if schema := self.step.get(RecordSchema):
-            changes = [(draft.entity, draft.writes) for draft in self.drafts.values()]
-            unique.reindex(self.step, schema, changes)
+            unique.reindex(self.step, schema, [(draft.entity, draft.writes) for draft in drafts])
         entities = {}
-        for id, draft in self.drafts.items():
+        for draft in drafts:
+            entity = draft.entity
             if draft.merge():
-                self.step.put(draft.entity, part(id))
-            entities[id] = draft.entity.attributes
+                self.step.put(entity, part(entity.id))
+            entities[entity.id] = entity.attributes
         return entities
 
     def _draft_by_value(self, ref: Attributes) -> Draft:

@@ -26,6 +26,7 @@ from foldbox.schemas.records import (
     Cas,
     Draw,
     DrawText,
+    Expect,
     Jii,
     Mark,
     Operation,
@@ -37,7 +38,7 @@ from foldbox.schemas.records import (
     Transacted,
     Unset,
 )
-from foldbox.schemas.values import INT_MAX
+from foldbox.schemas.values import INT_MAX, Json
 
 _decode_reply = msgspec.json.Decoder(Transacted).decode
 
@@ -72,7 +73,7 @@ def _rank(op: Operation) -> int:
 
 
 def _put(transaction: Transaction, op: Put) -> None:
-    draft = transaction.draft(op.id)
+    draft = transaction.made(op.id)
     for attr, value in op.set.items():
         transaction.write(draft, attr, value)
 
@@ -84,7 +85,7 @@ def _unset(transaction: Transaction, op: Unset) -> None:
 def _cas(transaction: Transaction, op: Cas) -> Verdict | None:
     if op.new is None:
         raise _null_value("cas", op.attr)
-    draft = transaction.draft(op.ref) if op.create else transaction.existing(op.ref)
+    draft = transaction.made(op.ref) if op.create else transaction.existing(op.ref)
     if not draft.exists and op.old is not None:
         cause = f"a `cas` that creates an entity needs a null `old`, as `{op.attr}` is absent"
         raise Rejected("bad_create", cause)
@@ -103,9 +104,7 @@ def _duplicate_or_conflict(step: Step, draft: Draft, op: Cas) -> Verdict:
     entity = draft.entity
     current, mark = entity.attributes.get(op.attr), entity.marks.get(op.attr)
     if not (mark and mark.sha == op.sha and same(mark.old, op.old) and same(current, op.new)):
-        return SwapConflict(
-            outcome="conflict", entity=entity.id, attr=op.attr, expected=current, given=op.old
-        )
+        return _conflict(draft, op.attr, current, op.old)
     if saved := memos.recall(step, "sha", mark.sha):
         first = _decode_reply(saved)
         if entity.id in first.entities:  # past the window, another entity may have had the sha
@@ -114,7 +113,10 @@ def _duplicate_or_conflict(step: Step, draft: Draft, op: Cas) -> Verdict:
 
 
 def _check_unspent(step: Step, sha: str) -> None:
-    if memos.recall(step, "sha", sha):
+    saved = memos.recall(step, "sha", sha)
+    if saved == b"":
+        raise Rejected("erased", f"the sha {sha!r} was used before this key was erased")
+    if saved:
         step.after_verdict.append(ShaReused(step.key))
         raise Rejected(
             "sha_reused",
@@ -145,14 +147,26 @@ def _jii(transaction: Transaction, op: Jii) -> None:
     transaction.write(draft, op.attr, value + 1)
 
 
+def _expect(transaction: Transaction, op: Expect) -> Verdict | None:
+    """An entity that exists counts as having the attribute `id`."""
+    draft = transaction.draft(op.ref)
+    id = draft.entity.id
+    held = {"id": id, **draft.entity.attributes} if draft.exists else {}
+    given = {} if op.attributes is None else {"id": id, **op.attributes}
+    for attr in held | given:
+        if not same(held.get(attr), given.get(attr)):
+            return _conflict(draft, attr, held.get(attr), given.get(attr))
+    return None
+
+
 def _draw(transaction: Transaction, op: Draw) -> None:
-    transaction.write(transaction.draft(op.ref), op.attr, transaction.draw(op.name, as_text=False))
+    transaction.write(transaction.made(op.ref), op.attr, transaction.draw(op.name, as_text=False))
 
 
 def _draw_text(transaction: Transaction, op: DrawText) -> None:
     number = str(transaction.draw(op.name, as_text=True))
     if op.ref and op.attr and op.set is None:
-        transaction.write(transaction.draft(op.ref), op.attr, number)
+        transaction.write(transaction.made(op.ref), op.attr, number)
     elif op.ref or op.attr or op.set is None:
         raise Rejected("bad_request", "`counter_str` takes either `ref` and `attr`, or `set`")
     elif number in transaction.drawn_ids or transaction.draft(number).exists:
@@ -161,6 +175,11 @@ def _draw_text(transaction: Transaction, op: DrawText) -> None:
     else:
         transaction.drawn_ids.add(number)
         _put(transaction, Put(number, op.set))
+
+
+def _conflict(draft: Draft, attr: str, held: Json, given: Json) -> SwapConflict:
+    id = draft.entity.id
+    return SwapConflict(outcome="conflict", entity=id, attr=attr, expected=held, given=given)
 
 
 def _as_it_is(outcome: Outcome, draft: Draft) -> Transacted:
@@ -178,6 +197,7 @@ _OPERATIONS: Final[dict[type, Callable[[Transaction, Any], Verdict | None]]] = {
     Cas: _cas,
     Sac: _sac,
     Jii: _jii,
+    Expect: _expect,
     Draw: _draw,
     DrawText: _draw_text,
 }

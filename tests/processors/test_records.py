@@ -89,6 +89,30 @@ class TestTransactions:
         result = transact(bench, put("a", w=1), put("a", w=2), cas("a", "v", 5, 6))
         assert result["outcome"] == "conflict"
 
+    @pytest.mark.parametrize(
+        ("attributes", "differs"),
+        [
+            ({"v": 1, "w": 2}, None),
+            ({"id": "a", "v": 1, "w": 2, "absent": None}, None),
+            ({"v": True, "w": 2}, "v"),
+            ({"v": 1}, "w"),
+            ({"v": 1, "w": 2, "x": 3}, "x"),
+            (None, "id"),
+        ],
+    )
+    def test_expect_compares_the_whole_entity(self, bench, attributes, differs):
+        transact(bench, put("a", v=1, w=2))
+        result = transact(bench, put("b"), {"op": "expect", "ref": "a", "attributes": attributes})
+        assert result.get("attr") == differs
+        assert ("b" in entities(bench)) == (differs is None)
+
+    def test_expecting_no_entity_makes_none(self, bench):
+        declare(bench)
+        before = bench.rows("r")
+        ops = [{"op": "expect", "ref": ref, "attributes": None} for ref in ("a", {"email": "x"})]
+        assert transact(bench, *ops)["outcome"] == "applied"
+        assert bench.rows("r") == before
+
     def test_adding_one_never_leaves_64_bits(self, bench):
         transact(bench, put("a", v=2**63 - 1))
         assert transact(bench, jii("a", "v"))["code"] == "not_integer"
