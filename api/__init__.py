@@ -18,6 +18,7 @@ _HOMES = {
     "connect": "client.clients",
     "connect_async": "client.clients",
     "draft": "handles.tables",
+    "sha": "schemas.shas",
 }
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
     from foldbox.schemas.errors import Rejected as Rejected
     from foldbox.schemas.errors import StoreError as StoreError
     from foldbox.schemas.errors import Unavailable as Unavailable
+    from foldbox.schemas.shas import sha as sha
 else:
     __all__ = list(_HOMES)
 
