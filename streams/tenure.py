@@ -16,7 +16,7 @@ from typing import Any, Final
 from foldbox.processors.rows import Rows
 from foldbox.schemas import codec
 from foldbox.schemas.base import Command, Query
-from foldbox.schemas.errors import OutcomeUnknown, Unavailable
+from foldbox.schemas.errors import OutcomeUnknown, StoreError, Unavailable
 from foldbox.schemas.system import Tick
 from foldbox.streams.appender import Appender
 from foldbox.streams.courier import Courier, outboxes
@@ -92,7 +92,7 @@ class Tenure:
             await self.settle()
             if any(command.broadcasts for command in commands):
                 await self.deliver_mail()
-        except Unavailable as error:
+        except (Unavailable, StoreError) as error:
             if sent:
                 raise OutcomeUnknown(str(error)) from error
             raise
