@@ -9,6 +9,7 @@ _HOMES = {
     "Client": "client.clients",
     "Conflict": "client.result",
     "FoldboxError": "schemas.errors",
+    "LWWSet": "lwwset",
     "OutcomeUnknown": "schemas.errors",
     "Overloaded": "schemas.errors",
     "Rejected": "schemas.errors",
@@ -29,6 +30,7 @@ if TYPE_CHECKING:
     from foldbox.client.result import Conflict as Conflict
     from foldbox.client.result import Result as Result
     from foldbox.handles.tables import draft as draft
+    from foldbox.lwwset import LWWSet as LWWSet
     from foldbox.schemas.errors import FoldboxError as FoldboxError
     from foldbox.schemas.errors import OutcomeUnknown as OutcomeUnknown
     from foldbox.schemas.errors import Overloaded as Overloaded
