@@ -4,6 +4,8 @@ A memo's age is checked when it is read, so sweeping only reclaims space. The sw
 all memos at most eight times a window, which costs less than an index by age would.
 """
 
+from typing import Final
+
 from msgspec import Raw
 
 from foldbox.processors.registry import folds
@@ -13,25 +15,31 @@ from foldbox.schemas.base import APPLIED, Verdict
 from foldbox.schemas.names import clipped, part
 from foldbox.schemas.system import Configured, Memo, Memos, MemoSweep, Settings, StoreConfigure
 
+UNPROMPTED: Final = " unprompted "
+"""Begins the names of the memos from `note_unprompted`. No key is empty, so none has these."""
+
 
 def remember(step: Step, topic: str, name: str, value: bytes) -> None:
     """Keep the JSON `value` under this key, a one-word `topic` and any `name`."""
-    step.shared.put(Memo(step.now, step.generation, Raw(value)), _name(step, topic, name))
-    if step.shared.get(Memos) is None:
-        _plan_pass(step, step.now + _window_ms(step))
+    _keep(step, Memo(step.now, step.generation, Raw(value)), _name(step, topic, name))
 
 
 def recall(view: View, topic: str, name: str) -> bytes | None:
     """The value remembered within the window, or None; or b"" if the key was erased since."""
     memo = view.shared.get(Memo, _name(view, topic, name))
-    if memo is None or memo.time + _window_ms(view) <= view.now:
+    if memo is None or memo.time + window_ms(view) <= view.now:
         return None
     return bytes(memo.value) if memo.generation == view.generation else b""
 
 
+def note_unprompted(step: Step) -> None:
+    """A timer or a sweep changed this key. No record names it, so a resumed watch looks here."""
+    _keep(step, Memo(step.now, 0, Raw(b"%d" % step.offset)), UNPROMPTED + part(step.key))
+
+
 @folds(MemoSweep)
 def sweep(step: Step, job: MemoSweep) -> Verdict:
-    window = _window_ms(step)
+    window = window_ms(step)
     memos, after = step.shared.page(Memo, limit=limits.sweep_rows_max, after=job.after)
     # A memo made during the pass may lie behind the cursor, so its start counts as a memo's time.
     oldest = step.now if job.oldest is None else job.oldest
@@ -64,13 +72,19 @@ def configured(step: Step, command: Configured) -> Verdict:
     return APPLIED
 
 
+def _keep(step: Step, memo: Memo, name: str) -> None:
+    step.shared.put(memo, name)
+    if step.shared.get(Memos) is None:
+        _plan_pass(step, step.now + window_ms(step))
+
+
 def _plan_pass(step: Step, due: int) -> None:
     if planned := step.shared.get(Memos):
         step.cancel(planned.timer)
     step.shared.put(Memos(step.schedule(due, MemoSweep())))
 
 
-def _window_ms(view: View) -> int:
+def window_ms(view: View) -> int:
     return (view.shared.get(Settings) or Settings()).id_window_ms
 
 

@@ -86,7 +86,7 @@ class Tenure:
         sent = False
         try:
             for group in codec.pack(map(codec.encode, commands)):
-                self._check_running()
+                self.check_running()
                 results += await self._appender.submit(group)
                 sent = True
             await self.settle()
@@ -129,7 +129,7 @@ class Tenure:
 
     async def until(self, condition: Callable[[], object]) -> None:
         await self.pulse.until(lambda: self._ended or condition())
-        self._check_running()
+        self.check_running()
 
     def checkpointed(self) -> Rows:
         """The partition's own rows as of the last checkpoint. Do not keep them across an await."""
@@ -137,7 +137,7 @@ class Tenure:
 
     async def checkpoint(self) -> None:
         async with self._checkpointing:
-            self._check_running()
+            self.check_running()
             if self._cuts > self._commits:  # the next one would leave out that one's rows
                 raise Unavailable(f"a checkpoint of partition {self.log.partition} has failed")
             started, step = asyncio.get_running_loop().time(), self.partition.step
@@ -233,6 +233,6 @@ class Tenure:
         tally.checkpoints += 1
         tally.checkpoint_seconds += seconds
 
-    def _check_running(self) -> None:
+    def check_running(self) -> None:
         if self._ended:
             raise Unavailable(self._ended)
