@@ -9,11 +9,13 @@
 
 import asyncio
 import itertools
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import msgspec
 
+from foldbox import feeds, watching
+from foldbox.backend import Change, Mark, Watch
 from foldbox.schemas import limits
 from foldbox.schemas.base import Command, Query, Read, Survey
 from foldbox.schemas.codec import encode
@@ -37,6 +39,7 @@ class Router:
     def __init__(self, host: Host, peers: "Peers | None" = None) -> None:
         self.host = host
         self._peers = peers
+        self._closed = False
 
     @property
     def peers(self) -> "Peers":
@@ -65,13 +68,24 @@ class Router:
         if isinstance(query, Read):
             return await self._read_from(partition_of(query.key, partitions), query)
         assert isinstance(query, Survey)
-        shares = await gather(self._read_from(each, query) for each in range(partitions))
+        shares = await _gather(self._read_from(each, query) for each in range(partitions))
         return _merge(query, [_decode_share(share) for share in shares])
 
+    def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
+        return watching.merge(watch, self.host.partitions, self._feed, HAND_OVER_SECONDS_MAX)
+
     async def close(self) -> None:
+        self._closed = True
         await self.host.stop()
         if self._peers:
             await self._peers.close()
+
+    def _feed(self, partition: int, watch: Watch) -> AsyncGenerator[feeds.Update, None]:
+        if self._closed:
+            raise StoreError("the store has been closed")
+        if owner := self.host.owners.get(partition):
+            return feeds.feed(owner, watch)
+        return self.peers.feed(self._address(partition), partition, watch)
 
     async def _scatter(self, commands: Sequence[Command]) -> list[bytes]:
         places = [partition_of(command.key, self.host.partitions) for command in commands]
@@ -108,20 +122,20 @@ class Router:
         while True:
             owner = self.host.owners.get(partition)
             try:
-                return await (here(owner) if owner else there(self.address(partition)))
+                return await (here(owner) if owner else there(self._address(partition)))
             except Unavailable as error:
                 stuck = owner and isinstance(owner.trouble, StoreError)
                 if stuck or isinstance(error, Overloaded) or clock() >= deadline:
                     raise
             await asyncio.sleep(_RETRY_SECONDS)
 
-    def address(self, partition: int) -> str:
+    def _address(self, partition: int) -> str:
         if url := self.host.addresses.get(partition):
             return url
         raise Unavailable(f"partition {partition} has no owner at the moment")
 
 
-async def gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
+async def _gather(jobs: Iterable[Awaitable[T]]) -> list[T]:
     """Like `asyncio.gather`, but the first failure cancels the rest."""
     tasks = [asyncio.ensure_future(job) for job in jobs]
     try:

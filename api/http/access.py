@@ -18,13 +18,14 @@ from typing import Annotated, Any, Final, Literal, NamedTuple, TypeVar
 
 import msgspec
 
+from foldbox.backend import Watch
 from foldbox.schemas import limits
 from foldbox.schemas.base import Command, Query, op_of
 from foldbox.schemas.catalog import COMMANDS
 from foldbox.schemas.errors import Rejected, StoreError
 from foldbox.schemas.keys import Atomic
 
-QueryT = TypeVar("QueryT", bound=Query[Any])
+QueryT = TypeVar("QueryT", bound=Query[Any] | Watch)
 
 
 class Right(IntEnum):

@@ -36,8 +36,11 @@ _STATUS_OF_CODE: Final = {
     "forbidden": 403,
     "not_found": 404,
     "no_route": 404,
+    "no_such_log": 404,
+    "compacting": 409,
     "method_not_allowed": 405,
     "request_timeout": 408,
+    "cursor_expired": 410,
     "too_large": 413,
     "unsupported_media_type": 415,
 }

@@ -8,25 +8,26 @@
 
 import functools
 from collections.abc import Mapping
-from typing import Any, Final, TypeVar
+from typing import Any, Final, TypeVar, cast
 from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
 from msgspec import Raw, inspect
 
+from foldbox.backend import Watch
 from foldbox.schemas import values
 from foldbox.schemas.base import Query
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
 
-QueryT = TypeVar("QueryT", bound=Query[Any])
+QueryT = TypeVar("QueryT", bound=Query[Any] | Watch)
 
 _ELSEWHERE: Final = "-"
 _TEXT_TYPES: Final = (inspect.StrType, inspect.BytesType, inspect.DateTimeType, inspect.NoneType)
 
 
 @functools.cache
-def fields_of(cls: type[Query[Any]]) -> dict[str, inspect.Field]:
+def fields_of(cls: type[Query[Any] | Watch]) -> dict[str, inspect.Field]:
     info = inspect.type_info(cls)
     assert isinstance(info, inspect.StructType)
     return {field.encode_name: field for field in info.fields}
@@ -42,7 +43,7 @@ def is_text(kind: inspect.Type) -> bool:
     return isinstance(kind, _TEXT_TYPES)
 
 
-def to_url(query: Query[Any]) -> str:
+def to_url(query: Query[Any] | Watch) -> str:
     """The escaped path and parameters."""
     fields, path, parameters = fields_of(type(query)), query.path, {}
     for name, value in msgspec.to_builtins(query).items():
@@ -59,7 +60,7 @@ def to_url(query: Query[Any]) -> str:
 
 def from_url(cls: type[QueryT], segments: Mapping[str, str], query_string: str) -> QueryT:
     """Raises `Rejected`, naming the parameter at fault."""
-    fields = fields_of(cls)
+    fields = fields_of(cast(type, cls))
     given: dict[str, str] = {}
     for name, text in parse_qsl(query_string, keep_blank_values=True, errors="surrogateescape"):
         if name not in fields:
@@ -103,7 +104,7 @@ class Asked(msgspec.Struct, forbid_unknown_fields=True):
     fields: Raw
 
 
-def to_body(query: Query[Any]) -> bytes:
+def to_body(query: Query[Any] | Watch) -> bytes:
     return encode(Asked(query.path, Raw(encode(query))))
 
 

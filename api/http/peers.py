@@ -1,14 +1,17 @@
 """What one worker asks of another. These routes answer for one partition, and never forward."""
 
-from collections.abc import Awaitable, Sequence
-from typing import Any, Final, TypeVar
+import contextlib
+from collections.abc import AsyncGenerator, Iterator, Sequence
+from typing import Any, Final
 
+import msgspec
+
+from foldbox.backend import Watch
+from foldbox.feeds import Update
 from foldbox.http import parameters
 from foldbox.http.transport import Transport
 from foldbox.schemas.base import Command, Query
 from foldbox.schemas.errors import Rejected, Unavailable
-
-T = TypeVar("T")
 
 # These are no fault of whoever sent the request, and must not reach them as if they were.
 _FIXES: Final = {
@@ -25,22 +28,33 @@ class Peers:
         self._transport = transport or Transport()
 
     async def submit(self, url: str, partition: int, commands: Sequence[Command]) -> list[bytes]:
-        return await _ask(url, self._transport.submit(f"{url}/peer/commands/{partition}", commands))
+        with _own_faults(url):
+            return await self._transport.submit(f"{url}/peer/commands/{partition}", commands)
 
     async def read(self, url: str, partition: int, query: Query[Any]) -> bytes:
         body = parameters.to_body(query)
-        return await _ask(url, self._transport.fetch(f"{url}/peer/read/{partition}", body))
+        with _own_faults(url):
+            return await self._transport.fetch(f"{url}/peer/read/{partition}", body)
+
+    async def feed(self, url: str, partition: int, watch: Watch) -> AsyncGenerator[Update, None]:
+        target = parameters.to_url(watch).replace(watch.path, f"/peer/watch/{partition}", 1)
+        with _own_faults(url):
+            async with contextlib.aclosing(self._transport.stream(url + target)) as events:
+                async for event in events:
+                    yield msgspec.json.decode(event.data, type=Update)
 
     async def report(self, url: str) -> bytes:
-        return await _ask(url, self._transport.fetch(f"{url}/peer/report"))
+        with _own_faults(url):
+            return await self._transport.fetch(f"{url}/peer/report")
 
     async def close(self) -> None:
         await self._transport.close()
 
 
-async def _ask(url: str, request: Awaitable[T]) -> T:
+@contextlib.contextmanager
+def _own_faults(url: str) -> Iterator[None]:
     try:
-        return await request
+        yield
     except Rejected as error:
         if fix := _FIXES.get(error.code):
             raise Unavailable(f"the worker at {url} cannot be used ({error.code}); {fix}") from None

@@ -1,18 +1,26 @@
-"""The `Backend` for a worker's address. It tries nothing twice: that is the client's part."""
+"""The `Backend` for a worker's address. It resumes watches, and leaves retries to the client."""
 
+import asyncio
+import contextlib
 import ssl
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Any, Final
 
+import msgspec
 from yarl import URL
 
+from foldbox.backend import Change, Mark, Watch
 from foldbox.http import parameters
 from foldbox.http.failures import HOLDS_NOTHING
 from foldbox.http.transport import Transport
 from foldbox.schemas.base import Command, Query
-from foldbox.schemas.errors import Rejected
+from foldbox.schemas.errors import Rejected, Unavailable
 
 _URL_CHARS_MAX: Final = 4000  # common proxies take 8,000
+_RESUME_SECONDS: Final = 0.25
+
+_decode_change = msgspec.json.Decoder(Change).decode
+_decode_mark = msgspec.json.Decoder(Mark).decode
 
 
 class Remote:
@@ -37,6 +45,24 @@ class Remote:
             if error.code == HOLDS_NOTHING:
                 return b"null"
             raise
+
+    async def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
+        begun = False
+        while True:
+            try:
+                stream = self._transport.stream(self.url + parameters.to_url(watch))
+                async with contextlib.aclosing(stream) as events:
+                    async for name, data in events:
+                        if name == "change":
+                            yield _decode_change(data)
+                        elif name == "mark":
+                            mark = _decode_mark(data)
+                            watch, begun = msgspec.structs.replace(watch, after=mark.cursor), True
+                            yield mark
+            except Unavailable:
+                if not begun:
+                    raise
+            await asyncio.sleep(_RESUME_SECONDS)
 
     async def get(self, target: str) -> bytes:
         """The body of any other route, such as `/v1/cluster`. `target` is escaped already."""

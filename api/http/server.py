@@ -19,6 +19,7 @@ from foldbox.http import failures, store
 from foldbox.http.access import Access, Caller, is_loopback
 from foldbox.http.monitor import Monitor
 from foldbox.http.routes import Call, Route, Routes, json_response
+from foldbox.http.watches import Watches
 from foldbox.router import Router
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import FoldboxError, Overloaded, Rejected, StoreError, Unavailable
@@ -49,8 +50,9 @@ class Server:
         self.router = router
         self._access = access or Access()
         self._monitor = Monitor(router, url, siblings)
+        self._watches = Watches(router, self._monitor)
         self.routes = Routes()
-        self.routes.add(*store.routes(router), *self._monitor.routes())
+        self.routes.add(*store.routes(router), *self._monitor.routes(), *self._watches.routes())
         self._requests = self._waiting_bytes = 0
         self._pulse = Pulse()
 
@@ -89,6 +91,7 @@ class Server:
         """Refuse new requests, and give those under way a moment to finish."""
         if not self._monitor.stopping:
             self._monitor.stopping = True
+            self._watches.end()
             await self._pulse.within(_DRAIN_SECONDS_MAX, lambda: not self._requests)
 
     async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:

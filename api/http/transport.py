@@ -1,20 +1,21 @@
 """Requests to a Foldbox server, with each failure sorted by whether anything may be written."""
 
 import ssl
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
 from typing import Final
 
 import aiohttp
 import msgspec
 from yarl import URL
 
-from foldbox.http import failures
+from foldbox.http import events, failures
 from foldbox.schemas import codec
 from foldbox.schemas.base import Command
-from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
+from foldbox.schemas.errors import OutcomeUnknown, Rejected, StoreError, Unavailable
 
 _CONNECT_SECONDS_MAX: Final = 3.0
 _SILENCE_SECONDS_MAX: Final = 60.0
+_QUIET_SECONDS_MAX: Final = 15.0  # a stream that is well says something every few seconds
 _IDLE_SECONDS_MAX: Final = 15.0  # well below the server's, so that it never closes one in use
 
 _decode_results = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -67,12 +68,33 @@ class Transport:
         except (aiohttp.ClientError, TimeoutError) as error:
             raise _explain(url, error, wrote) from error
 
+    async def stream(self, url: str) -> AsyncGenerator[events.Event, None]:
+        """A stream of server-sent events. It ends only by raising."""
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS_MAX, sock_read=_QUIET_SECONDS_MAX)
+        try:
+            async with self._open().get(
+                URL(url, encoded=True), timeout=timeout, allow_redirects=False
+            ) as response:
+                if response.content_type != events.CONTENT_TYPE:
+                    raise failures.to_error(response.status, await response.read(), wrote=False)
+                parser = events.Parser()
+                async for chunk in response.content.iter_any():
+                    for event in parser.feed(chunk):
+                        if event.name == "failure":
+                            raise failures.to_error(503, event.data, wrote=False)
+                        yield event
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise _explain(url, error, wrote=False) from error
+        raise Unavailable("the worker has ended the stream")
+
     async def close(self) -> None:
         if self._session:
             await self._session.close()
 
     def _open(self) -> aiohttp.ClientSession:
         """A session belongs to an event loop, so it is made on first use."""
+        if self._session and self._session.closed:
+            raise StoreError("the connection has been closed")
         self._session = self._session or aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 ssl=self._tls or True, limit=0, keepalive_timeout=_IDLE_SECONDS_MAX
