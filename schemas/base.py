@@ -134,6 +134,8 @@ class Survey(Query[Listing], kw_only=True):
     limit: PageSize = limits.page_rows_default
 
     field: ClassVar[str]
+    item: ClassVar[Any] = Any
+    """The type of each item, for the OpenAPI document."""
 
 
 def subclasses(base: type[T]) -> Iterator[type[T]]:

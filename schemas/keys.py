@@ -57,6 +57,7 @@ class Keys(Survey):
 
     path = "/v1/{table}"
     field = "keys"
+    item = str
 
     table: Literal["boxes", "sets", "records", "logs", "machines"]
     prefix: str = ""
