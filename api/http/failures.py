@@ -37,6 +37,8 @@ _STATUS_OF_CODE: Final = {
     "not_found": 404,
     "no_route": 404,
     "no_such_log": 404,
+    "no_such_entry": 404,
+    "unknown_machine": 404,
     "compacting": 409,
     "method_not_allowed": 405,
     "request_timeout": 408,
