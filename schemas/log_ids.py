@@ -22,6 +22,10 @@ def log_id(key: str, token: str) -> str:
     return f"{escaped}.{token}"
 
 
+def entry_id(token: str, number: int) -> str:
+    return f"{token}-{number}"
+
+
 def token_of(log: str) -> str:
     return log[-_TOKEN_CHARS:]
 
@@ -36,3 +40,8 @@ def number_of(entry: str, token: str) -> int | None:
     """An entry's number, or None if this is no id from the log with that token."""
     match = _ENTRY_ID.fullmatch(entry)
     return int(match[2]) if match and match[1] == token else None
+
+
+def moved(entry: str, log: str) -> str:
+    """An entry's id in a log that it has been compacted to, where it has the same number."""
+    return token_of(log) + entry[_TOKEN_CHARS:]

@@ -185,6 +185,11 @@ class Entry(Struct, omit_defaults=True, gc=False):
     body: str | None = None
     body_b64: bytes | None = None
 
+    @property
+    def data(self) -> bytes:
+        """The body as bytes, whichever way it was given."""
+        return self.body_b64 or (self.body or "").encode()
+
 
 class EntryPage(Struct):
     """It may be short or empty: only a null `next` ends the read."""

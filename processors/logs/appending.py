@@ -9,6 +9,7 @@ from foldbox.processors.step import Step
 from foldbox.schemas import limits
 from foldbox.schemas.base import Verdict
 from foldbox.schemas.errors import Rejected
+from foldbox.schemas.log_ids import entry_id
 from foldbox.schemas.logs import Appended, HasChild, IdTree, LogAppend, LogEntry, NewEntry
 
 Placed = list[tuple[NewEntry, int | None]]
@@ -24,7 +25,7 @@ def append(step: Step, command: LogAppend) -> Verdict:
     if below is None:
         raise Rejected("no_such_parent", f"this log has no entry {command.below!r} to append below")
     if command.if_childless and (fork := tree.fork(below)):
-        return HasChild(outcome="conflict", child=f"{tree.token}-{fork.first}")
+        return HasChild(outcome="conflict", child=entry_id(tree.token, fork.first))
     if not placed:
         return Appended(outcome="no_change", ids=[])
 
@@ -33,7 +34,7 @@ def append(step: Step, command: LogAppend) -> Verdict:
         parent = below if position is None else first + position
         entry = LogEntry(parent, step.now, new.body, new.body_b64, new.tag, new.time, command.actor)
         tree.add(number, entry)
-        ids.append(f"{tree.token}-{number}")
+        ids.append(entry_id(tree.token, number))
     header.last += len(ids)
     header.count += len(ids)
     step.put(header, tree.token)

@@ -12,7 +12,7 @@ from foldbox.processors.registry import holds, reads
 from foldbox.processors.step import View
 from foldbox.schemas import limits
 from foldbox.schemas.codec import encode
-from foldbox.schemas.log_ids import TOP, number_of
+from foldbox.schemas.log_ids import TOP, entry_id, number_of
 from foldbox.schemas.logs import (
     Entry,
     EntryPage,
@@ -119,9 +119,9 @@ def _page(tree: Tree, walk: Walk, query: EntryRead) -> EntryPage:
 
 
 def _shown(tree: Tree, log: str, number: int, row: LogEntry) -> Entry:
-    parent = log if row.parent == TOP else f"{tree.token}-{row.parent}"
+    parent = log if row.parent == TOP else entry_id(tree.token, row.parent)
     body = (row.body or "") if row.body_b64 is None else None
-    id = f"{tree.token}-{number}"
+    id = entry_id(tree.token, number)
     return Entry(id, parent, row.tag, row.time, row.received, row.actor, body, row.body_b64)
 
 

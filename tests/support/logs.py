@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from foldbox.schemas.log_ids import moved
 from foldbox.schemas.logs import LogInfo, LogSubtree
 from foldbox.streams.overlay import Overlay
 
@@ -43,7 +44,7 @@ class BenchLog:
 
     def same(self, entry):
         """The id here of an entry from the log that this one was compacted from."""
-        return f"{self.id[-32:]}-{entry.partition('-')[2]}"
+        return moved(entry, self.id)
 
     def info(self):
         return self.bench.read(LogInfo(key=self.key, log=self.id))
