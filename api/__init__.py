@@ -14,8 +14,10 @@ _HOMES = {
     "Overloaded": "schemas.errors",
     "Rejected": "schemas.errors",
     "Result": "client.result",
+    "Statebox": "statebox",
     "StoreError": "schemas.errors",
     "Unavailable": "schemas.errors",
+    "box_op": "processors.boxes.custom",
     "connect": "client.clients",
     "connect_async": "client.clients",
     "draft": "handles.tables",
@@ -31,6 +33,7 @@ if TYPE_CHECKING:
     from foldbox.client.result import Result as Result
     from foldbox.handles.tables import draft as draft
     from foldbox.lwwset import LWWSet as LWWSet
+    from foldbox.processors.boxes.custom import box_op as box_op
     from foldbox.schemas.errors import FoldboxError as FoldboxError
     from foldbox.schemas.errors import OutcomeUnknown as OutcomeUnknown
     from foldbox.schemas.errors import Overloaded as Overloaded
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from foldbox.schemas.errors import StoreError as StoreError
     from foldbox.schemas.errors import Unavailable as Unavailable
     from foldbox.schemas.shas import sha as sha
+    from foldbox.statebox import Statebox as Statebox
 else:
     __all__ = list(_HOMES)
 

@@ -23,6 +23,7 @@ from foldbox.schemas.sets import (
     SetAdd,
     SetContains,
     SetCreate,
+    SetDrop,
     SetElement,
     SetExpire,
     SetHeader,
@@ -48,7 +49,8 @@ def write(step: Step, command: SetAdd | SetRemove) -> Verdict:
         return NO_CHANGE
     if at >= step.now:  # lower ones need no record: the clock alone is past them
         _note_ahead(step, at, given=command.at is not None)
-    step.put(SetElement(element if type(element) is str else normal(element), at, present), name)
+    element = element if type(element) is str else normal(element)
+    step.put(SetElement(element, at, present, step.now), name)
     return APPLIED
 
 
@@ -75,7 +77,7 @@ def _note_ahead(step: Step, at: int, given: bool) -> None:
 @folds(SetCreate)
 def create(step: Step, command: SetCreate) -> Verdict:
     if not exists(step):
-        step.put(SetHeader(command.bias))
+        step.put(SetHeader(command.bias, created=step.now))
         return APPLIED
     if (bias := _header(step).bias) != command.bias:
         raise Rejected("already_exists", f"this set exists, and `{bias}` wins its ties for good")
@@ -114,6 +116,25 @@ def _forget(step: Step, rows: list[tuple[str, SetElement]], job: SetSweep) -> bo
         header.horizon = newest if header.horizon is None else max(header.horizon, newest)
         step.put(header)
     return bool(stale)
+
+
+@folds(SetDrop)
+def drop(step: Step, job: SetDrop) -> Verdict:
+    """A write that overtakes the deleting is kept, as the start of a new set."""
+    rows, after = step.page(SetElement, limit=limits.sweep_rows_max, after=job.after)
+    idle = [name for name, row in rows if row.arrived <= job.idle_since]
+    if job.checked:
+        for name in idle:
+            step.delete(SetElement, name)
+    elif len(idle) < len(rows) or _header(step).created > job.idle_since:
+        return NO_CHANGE
+    elif after is None:
+        return drop(step, replace(job, checked=True, after=None))
+    if after is not None:
+        step.later(replace(job, after=after))
+    elif step.get(SetHeader) and not step.scan(SetElement, limit=1):
+        step.delete(SetHeader)
+    return APPLIED
 
 
 @reads(SetMembers)

@@ -1,5 +1,5 @@
 """Importing a module registers its folds and readers. A new table adds its module here."""
 
-from foldbox.processors import boxes, keys, logs, machines, mail, memos, records, sets
+from foldbox.processors import boxes, keys, logs, machines, mail, memos, records, retention, sets
 
-__all__ = ["boxes", "keys", "logs", "machines", "mail", "memos", "records", "sets"]
+__all__ = ["boxes", "keys", "logs", "machines", "mail", "memos", "records", "retention", "sets"]

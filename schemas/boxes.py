@@ -12,7 +12,7 @@ Stamp = Annotated[str, Meta(max_length=2048, description="Text that sorts in eve
 
 
 @row("boxes", "event")
-class BoxEvent(Row):
+class BoxEvent(Row, forbid_unknown_fields=True):
     """Ops that happened together. In the table it is named by its stamp."""
 
     at: Millis
@@ -33,6 +33,7 @@ class Misfit(Struct, frozen=True):
     """A place where an op had no effect, because it did not suit the value there."""
 
     path: list[str]
+    code: str
     message: str
 
 
@@ -128,7 +129,8 @@ class Replaying(Struct, omit_defaults=True, gc=False):
     """The state of a box that keeps snapshots, since it has ops that marks cannot hold."""
 
     since: str
-    """The stamp of the earliest such op."""
+    until: str
+    """The stamps of the earliest and the latest such op."""
     valid: str
     """The newest snapshot that no late event has outdated."""
     behind: int = 0

@@ -46,6 +46,14 @@ class SetSweep(Internal, tag="set.sweep"):
     after: str | None = None
 
 
+class SetDrop(Internal, tag="set.drop"):
+    """One pass checks that nothing has arrived since `idle_since`, and a second one deletes."""
+
+    idle_since: int
+    checked: bool = False
+    after: str | None = None
+
+
 @row("sets", "element")
 class SetElement(Row):
     """The winning write to one element."""
@@ -53,6 +61,8 @@ class SetElement(Row):
     element: Json
     at: int
     present: bool
+    arrived: int = 0
+    """The log's clock when it was written, by which a retention rule tells an idle set."""
 
 
 @row("sets", "set")
@@ -64,6 +74,8 @@ class SetHeader(Row):
     """The newest removal that has been forgotten."""
     ahead: int = 0
     """The highest timestamp that was not already past when it arrived."""
+    created: int = 0
+    """The log's clock at `set.create`."""
 
 
 class Members(Struct):

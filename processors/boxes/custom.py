@@ -10,10 +10,10 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Final, NamedTuple, TypeVar
 
 from foldbox.processors.boxes.events import Entry
-from foldbox.processors.boxes.ops import BUILT_IN
+from foldbox.processors.boxes.ops import BUILT_IN, copied
 from foldbox.processors.registry import folds, on_open
 from foldbox.processors.step import Step, View
-from foldbox.schemas import codec, values
+from foldbox.schemas import values
 from foldbox.schemas.base import APPLIED, Verdict
 from foldbox.schemas.boxes import BoxDeclare, BoxOps
 from foldbox.schemas.errors import Rejected, StoreError
@@ -42,7 +42,7 @@ def box_op(name: str, *, version: int = 1, initial: Json = None) -> Callable[[F]
         raise ValueError(f"`{name}` is a built-in op; choose another name")
     if type(version) is not int or not 1 <= version <= values.INT_MAX:
         raise ValueError(f"a version is a whole number from 1 up, not {version!r}")
-    values.check(initial)
+    initial = copied(initial)
 
     def register(function: F) -> F:
         taken = FUNCTIONS.setdefault(name, {}).get(version)
@@ -65,13 +65,11 @@ def call(op: list[Json], version: int, *present: Json) -> Json:
         )
     try:
         result = function.run(normal(present[0] if present else function.initial), *normal(op[1:]))
-        values.check(result)
-        codec.encode(result)
+        return normal(copied(result))
     except MemoryError:
         raise
     except (Exception, SystemExit) as error:
         raise Rejected("op_failed", f"`{name}` failed: {type(error).__name__}: {error}") from error
-    return normal(result)
 
 
 def pin(entry: Entry, known: Mapping[str, list[int]]) -> None:

@@ -7,6 +7,8 @@ of another type has no effect. It is listed as a misfit until that place is stor
 from collections.abc import Iterable
 from typing import Any, Final
 
+from msgspec.structs import replace
+
 from foldbox.processors.boxes import custom
 from foldbox.processors.boxes.events import Entry
 from foldbox.processors.boxes.ops import Change, Path
@@ -39,7 +41,7 @@ class Draft:
     def __init__(self, start: Folded | None = None) -> None:
         start = start or Folded(None)
         self._top = _Fields() if start.value is None else _Fields({_ROOT: start.value})
-        self._misfits = {tuple(misfit.path): misfit.message for misfit in start.conflicts}
+        self._misfits = {tuple(misfit.path): misfit for misfit in start.conflicts}
 
     def play(self, entries: Iterable[Entry]) -> "Draft":
         for entry in entries:
@@ -60,10 +62,10 @@ class Draft:
                 if error.code in refuse:
                     raise
                 path = error.path if isinstance(error, _DoesNotFit) else change.path
-                self._misfits[path] = error.message
+                self._misfits[path] = Misfit(list(path), error.code, error.message)
 
     def folded(self) -> Folded:
-        misfits = [Misfit(list(path), cause) for path, cause in sorted(self._misfits.items())]
+        misfits = [replace(self._misfits[path], path=list(path)) for path in sorted(self._misfits)]
         return Folded(_plain(self._top.get(_ROOT)), misfits)
 
     def _change(self, change: Change, versions: dict[str, int]) -> None:

@@ -57,9 +57,10 @@ class History(Struct, frozen=True):
 def load(replica: Replica) -> History:
     """Check a replica, which any device may have written."""
     base = replica.base
-    for stamp in replica.thinned, base and base.through:
-        if stamp:
-            _check_stamp(stamp)
+    if replica.thinned:
+        _check_stamp(replica.thinned)
+    if base:
+        _check_stamp(base.through)
     queue = _distinct(entry for event in replica.queue for entry in _checked(event))
     marks = _distinct(entry for event in replica.marks for entry in _checked(event))
     kind, times = replica.kind, [time_of(base.through) if base else BEGINNING]
@@ -237,6 +238,8 @@ def _thinned(history: History) -> History:
                 thinned = max(thinned, by)
                 continue
             kept[index] = change
+            if entry.event.seen:  # a merge skips it, and so would miss what it overwrote
+                continue
             if change.cell:
                 cells[change.cell] = entry.stamp
             if change.verb in ("store", "erase"):

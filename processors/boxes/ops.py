@@ -7,11 +7,13 @@ Beside the changes comes `order`, text that sorts as the ops do: by rank, then b
 JSON order. It settles ties between events with one timestamp.
 """
 
+import json
 from collections.abc import Callable
 from typing import Final, NamedTuple
 
 from msgspec import Struct
 
+from foldbox.schemas import values
 from foldbox.schemas.boxes import Kind
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.names import clipped, ordered, part
@@ -45,6 +47,15 @@ def parse(ops: list[Json]) -> Parsed:
     parsed = Parsed()
     _parse(parsed, (), ops)
     return parsed
+
+
+def copied(value: object) -> Json:
+    """A value from Python code, made only of JSON's own types. Raises if that would change it."""
+    values.check(value)
+    try:
+        return json.loads(json.dumps(value, ensure_ascii=False).encode())
+    except (TypeError, UnicodeError) as error:
+        raise Rejected("bad_request", f"this is not a JSON value: {error}") from None
 
 
 def place(path: Path) -> str:

@@ -38,7 +38,7 @@ def merge(step: Step, command: BoxMerge) -> Verdict:
 
     if replica.base and not (ours and replica.base.seen):
         _adopt(step, box, replica.base)
-    _note_thinned(box, replica.thinned)
+    _note_thinned(box, replica)
     changed = False
     for entry in entries:
         entry = replace(entry, event=replace(entry.event, seen=False))
@@ -76,10 +76,11 @@ def _seq_of(stamp: str) -> int:
     return int(digits) if digits.isdecimal() else 0
 
 
-def _note_thinned(box: BoxHeader, thinned: str) -> None:
+def _note_thinned(box: BoxHeader, replica: history.History) -> None:
+    thinned, start = replica.thinned, replica.base.through if replica.base else ""
     if thinned <= box.thinned:
         return
-    if box.replaying and box.replaying.since < thinned and box.horizon < thinned:
+    if box.replaying and box.replaying.since < thinned and box.replaying.until > start:
         cause = (
             f"the replica has forgotten some of what it did before {time_of(thinned)}, and an op "
             "in this box may depend on that; merge before truncating"

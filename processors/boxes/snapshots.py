@@ -54,7 +54,7 @@ def begin(step: Step, box: BoxHeader, since: str) -> Replaying:
         )
     elif box.swept:
         step.later(BoxDiscard(box.epoch, [BoxSettled.kind], key=step.key))
-    return Replaying(since, box.newest if box.events else box.swept, size=size)
+    return Replaying(since, since, box.newest if box.events else box.swept, size=size)
 
 
 def note(step: Step, box: BoxHeader, state: Replaying, entry: Entry) -> None:
@@ -67,7 +67,7 @@ def note(step: Step, box: BoxHeader, state: Replaying, entry: Entry) -> None:
         )
         raise Rejected("too_large", cause)
     if entry.parsed.opaque:
-        state.since = min(state.since, entry.stamp)
+        state.since, state.until = min(state.since, entry.stamp), max(state.until, entry.stamp)
     state.behind += 1 + len(encode(entry.event)) // _BYTES_PER_EVENT
     if late := entry.stamp <= state.valid:
         prefix = f"{box.epoch} "

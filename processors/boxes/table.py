@@ -24,7 +24,6 @@ from foldbox.processors.step import Step, View
 from foldbox.schemas import limits
 from foldbox.schemas.base import APPLIED, NO_CHANGE, Verdict
 from foldbox.schemas.boxes import BoxEvent, BoxHeader, BoxModify, BoxState, BoxValue
-from foldbox.schemas.names import number
 from foldbox.schemas.values import INT_MIN
 
 
@@ -51,7 +50,7 @@ def modify(step: Step, command: BoxModify) -> Verdict:
 
 def new_box(step: Step) -> BoxHeader:
     origin = step.unique()
-    return BoxHeader(origin, number(step.serial), INT_MIN)
+    return BoxHeader(origin, origin[:10], INT_MIN)
 
 
 def admit(step: Step, box: BoxHeader, entry: Entry) -> bool:
