@@ -91,6 +91,7 @@ def erase(step: Step, _: Erase) -> Verdict:
         eraser(step)
     generation = step.generation + 1
     step.shared.put(Erased(generation, step.now, step.position), part(step.key))
+    step.erasures = True
     step.prefixes.pop(step.key, None)
     step.prefix = step.prefix_of(step.key)
     return sweep(step, EraseSweep(generation, key=step.key))

@@ -31,12 +31,14 @@ from foldbox.schemas.system import Job, Jobs, Letter, Outbox, Progress, Timer
 class View(Rows):
     """The live rows of one key at the log's time `now`. `shared` has the partition's own."""
 
-    __slots__ = ("key", "now", "shared")
+    __slots__ = ("erasures", "key", "now", "shared")
 
     def __init__(self, storage: Storage, key: str, now: int) -> None:
         self.shared = Rows(storage, "!")
         self.key = key
         self.now = now
+        self.erasures = True
+        """False only if no key of the partition has been erased, which spares a read for each."""
         super().__init__(storage, self.prefix_of(key))
 
     @property
@@ -50,7 +52,7 @@ class View(Rows):
 
     def prefix_of(self, key: str) -> str:
         name = names.part(key)
-        erased = self.shared.get(Erased, name)
+        erased = self.erasures and self.shared.get(Erased, name)
         return f"{name} {erased.generation if erased else 0} "
 
 
@@ -90,6 +92,7 @@ class Step(View):
         self.prefixes: dict[str, str] = {}
         self.timers = Timers(self.shared)
         self.busy = self.mailed = True
+        self.erasures = bool(self.shared.scan(Erased, limit=1))
 
     @property
     def position(self) -> str:

@@ -1,7 +1,8 @@
 """The rows that a partition has folded but not yet checkpointed, above those in the local store.
 
-A read looks at the open layer, then at the one being checkpointed, then at the store. The store
-is written only after a checkpoint commits, so dropping an overlay returns to the last one.
+There are two layers of changes: the open one, and the sealed one that is being checkpointed. The
+cache always holds both, so a read that misses it can go straight to the store. The store is written
+only after a checkpoint commits, so dropping an overlay returns to the last one.
 """
 
 import heapq
@@ -61,7 +62,12 @@ class Overlay:
 
     def get(self, address: str) -> bytes:
         data = self._cache.get(address)
-        return self._load(address) if data is None else data
+        if data is None:
+            data = self._cache[address] = self._shelf.get(address)
+            self._cached_bytes += len(data) + _ENTRY_BYTES
+            if self._cached_bytes > self._cache_bytes_max:
+                self._evict()
+        return data
 
     def put(self, address: str, data: bytes) -> None:
         self.undo.append((address, self.changes.get(address)))
@@ -71,11 +77,14 @@ class Overlay:
     def roll_back(self, mark: int) -> None:
         while len(self.undo) > mark:
             address, before = self.undo.pop()
-            self._cache.pop(address, None)
-            if before is None:
-                self._open.drop_newest()
+            if before is not None:
+                self.changes[address] = self._cache[address] = before
+                continue
+            self._open.drop_newest()
+            if address in self._sealed.rows:
+                self._cache[address] = self._sealed.rows[address]
             else:
-                self.changes[address] = before
+                del self._cache[address]
 
     def scan(
         self, low: str, high: str, limit: int, reverse: bool = False, bytes_max: int | None = None
@@ -107,7 +116,9 @@ class Overlay:
         self.changes = self._open.rows
         # Writes enter the cache uncounted, so they are counted here.
         self._cached_bytes = max(self._cached_bytes, _ENTRY_BYTES * len(self._cache))
-        self._account(self.written_bytes)
+        self._cached_bytes += self.written_bytes
+        if self._cached_bytes > self._cache_bytes_max:
+            self._evict()
         self.written_bytes = 0
         self.undo.clear()
         return self._sealed.rows
@@ -116,19 +127,7 @@ class Overlay:
         """The sealed layer is in the store now."""
         self._sealed = Layer()
 
-    def _load(self, address: str) -> bytes:
-        data = self.changes.get(address)
-        if data is None:
-            data = self._sealed.rows.get(address)
-        if data is None:
-            data = self._shelf.get(address)
-        self._account(len(data) + _ENTRY_BYTES)
-        self._cache[address] = data
-        return data
-
-    def _account(self, size: int) -> None:
+    def _evict(self) -> None:
         """Emptying a full cache costs a hot row one more read, and ranking rows would cost more."""
-        self._cached_bytes += size
-        if self._cached_bytes > self._cache_bytes_max:
-            self._cache.clear()
-            self._cached_bytes = 0
+        self._cache = self._sealed.rows | self.changes
+        self._cached_bytes = 0
