@@ -4,6 +4,7 @@ import math
 from typing import Annotated, Any, TypeAlias
 
 from msgspec import UNSET, Meta, Raw, Struct
+from msgspec.json import encode
 
 from foldbox.schemas import limits
 from foldbox.schemas.errors import Rejected
@@ -59,3 +60,10 @@ def normal(value: Json) -> Json:
     if kind is dict:
         return {name: normal(value[name]) for name in sorted(value)}
     return value
+
+
+def same(one: Json, other: Json) -> bool:
+    """JSON's equality: `1` is `1.0`, and neither is `true`, at any depth."""
+    if one != other:
+        return False
+    return encode(one) == encode(other) or encode(normal(one)) == encode(normal(other))
