@@ -289,3 +289,4 @@ class ReusedShas(Survey):
 
     path = "/v1/health/reused-shas"
     field = "reused"
+    item = ShaReuse

@@ -5,11 +5,12 @@ import random
 from collections.abc import AsyncIterator, Callable, Iterable, Mapping
 from typing import Any, Final
 
+import msgspec
+
 from foldbox.client.session import Session
 from foldbox.handles.base import Handle, Mode, Scope, command, iterator, operation
 from foldbox.schemas import values
 from foldbox.schemas.errors import Rejected
-from foldbox.schemas.names import ordered
 from foldbox.schemas.records import (
     Attributes,
     Cas,
@@ -159,7 +160,7 @@ async def _plan_swap(
     old = await session.read(RecordEntity(id, key=key))
     if old is not None:
         del old["id"]
-        new = function(copy.deepcopy(old))
+        new = function(msgspec.to_builtins(old))  # a deep copy, and a quick one
     elif default is not None:
         new = function(copy.deepcopy(dict(default)))
     else:
@@ -172,5 +173,4 @@ async def _plan_swap(
 def _changes(old: Attributes, new: Attributes) -> Attributes:
     values.check(new)
     written = dict.fromkeys(old) | new
-    # Not `!=` on the values themselves, because Python holds 1 and True equal.
-    return {attr: to for attr, to in written.items() if ordered(to) != ordered(old.get(attr))}
+    return {attr: to for attr, to in written.items() if not values.same(to, old.get(attr))}

@@ -7,17 +7,7 @@ from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.names import ordered, part
 from foldbox.schemas.records import Attributes, Counter, Entity, Mark, RecordSchema, Ref
-from foldbox.schemas.values import Json
-
-
-def same(one: Json, other: Json) -> bool:
-    """JSON's equality: `1` is `1.0`, and neither is `true`, at any depth."""
-    if one != other:
-        return False
-    kind = type(one)
-    if kind is type(other) and kind is not list and kind is not dict:
-        return True
-    return ordered(one) == ordered(other)
+from foldbox.schemas.values import Json, same
 
 
 class Draft:

@@ -16,7 +16,7 @@ from typing import Any, Final
 import msgspec
 
 from foldbox.processors import memos
-from foldbox.processors.records.drafts import Draft, Transaction, same
+from foldbox.processors.records.drafts import Draft, Transaction
 from foldbox.processors.registry import folds, guards
 from foldbox.processors.step import Step
 from foldbox.schemas.base import Outcome, Verdict
@@ -38,7 +38,7 @@ from foldbox.schemas.records import (
     Transacted,
     Unset,
 )
-from foldbox.schemas.values import INT_MAX, Json
+from foldbox.schemas.values import INT_MAX, Json, same
 
 _decode_reply = msgspec.json.Decoder(Transacted).decode
 

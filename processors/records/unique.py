@@ -29,7 +29,7 @@ from foldbox.schemas.records import (
     Unique,
     UniqueValue,
 )
-from foldbox.schemas.values import Json
+from foldbox.schemas.values import Json, same
 
 
 def holder(view: View, attr: str, value: Json) -> str | None:
@@ -65,7 +65,7 @@ def reindex(step: Step, schema: RecordSchema, changes: list[tuple[Entity, Attrib
         written = [(entity, writes[attr]) for entity, writes in changes if attr in writes]
         for entity, value in written:
             old = entity.attributes.get(attr)
-            if old is not None and ordered(old) != ordered(value):
+            if old is not None and not same(old, value):
                 _release(step, _name(attr, declared.index, old), entity.id)
         _claim(step, attr, declared.index, [(entity.id, value) for entity, value in written])
 
