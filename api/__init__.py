@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 # Each name is imported at its first use, so that a program pays only for what it calls.
 _HOMES = {
     "AsyncClient": "client.clients",
+    "Change": "client.changes",
     "Client": "client.clients",
     "Conflict": "client.result",
     "FoldboxError": "schemas.errors",
@@ -25,6 +26,7 @@ _HOMES = {
 }
 
 if TYPE_CHECKING:
+    from foldbox.client.changes import Change as Change
     from foldbox.client.clients import AsyncClient as AsyncClient
     from foldbox.client.clients import Client as Client
     from foldbox.client.clients import connect as connect

@@ -5,7 +5,11 @@ from collections.abc import AsyncIterator, Generator, Iterable
 from ssl import SSLContext
 from typing import Any, Final, Literal, Self, TypeVar
 
+import msgspec
+
+from foldbox.backend import Mark, Watch
 from foldbox.client import queries
+from foldbox.client.changes import Change
 from foldbox.client.result import Result
 from foldbox.client.session import AnyCommand, Session
 from foldbox.client.targets import Target, link_to
@@ -46,6 +50,29 @@ class Database(Tables[Mode]):
         """The keys that hold something in a table, in order."""
         async for key in self._session.survey(Keys(table=table, prefix=prefix)):
             yield key
+
+    @iterator
+    async def watch(
+        self,
+        table: TableName | None = None,
+        key: str | None = None,
+        *,
+        prefix: str = "",
+        initial: bool = True,
+        after: str | None = None,
+    ) -> AsyncIterator[Change]:
+        """What keys hold now, unless not `initial`, and then their changes until the client closes.
+
+        Changes may be merged or repeated, but the latest state of each changed key always arrives,
+        through any drop. `after` is the `cursor` of a change from an earlier watch.
+        """
+        watch = Watch(table=table, key=key, prefix=prefix, initial=initial, after=after)
+        cursor = ""
+        async for item in self._session.watch(watch):
+            if isinstance(item, Mark):
+                cursor = item.cursor
+            else:
+                yield Change(item.table, item.key, msgspec.json.decode(item.value), cursor)
 
     @operation
     async def read(self, query: Query[Any]) -> Any:

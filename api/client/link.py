@@ -16,7 +16,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import Final, TypeVar
 
 from foldbox.backend import Backend
-from foldbox.schemas.errors import OutcomeUnknown, StoreError
+from foldbox.schemas.errors import StoreError
 
 T = TypeVar("T")
 Opener = Callable[[], AbstractAsyncContextManager[Backend]]
@@ -26,6 +26,10 @@ _Selector: Final = getattr(selectors, "PollSelector", selectors.DefaultSelector)
 
 _inherited: Final[list["_Engine"]] = []
 """The parent's connections, which a forked child must neither use nor finalise."""
+
+
+class Closed(StoreError):
+    """The client has been closed."""
 
 
 class _Engine:
@@ -50,7 +54,7 @@ class _Engine:
             )
         except asyncio.CancelledError:
             if self._stopping.is_set():
-                raise OutcomeUnknown("the client was closed during this call") from None
+                raise Closed("the client was closed during this call") from None
             raise
         finally:
             self._calls.discard(task)
@@ -106,7 +110,7 @@ class Link:
 
     def _running(self) -> _Engine:
         if self._closed:
-            raise StoreError("this client is closed; connect again")
+            raise Closed("this client is closed; connect again")
         if self._engine and self._engine.pid != os.getpid():
             if not self._survives_fork:
                 raise StoreError(

@@ -11,7 +11,7 @@ from foldbox.schemas.base import Query
 from foldbox.schemas.catalog import QUERIES
 from foldbox.schemas.errors import Rejected
 
-QueryT = TypeVar("QueryT", bound=Query[Any])
+QueryT = TypeVar("QueryT", bound=msgspec.Struct)
 
 
 def checked(query: QueryT) -> QueryT:

@@ -8,6 +8,7 @@
 """
 
 import asyncio
+import contextlib
 import random
 import secrets
 from collections.abc import (
@@ -26,9 +27,9 @@ from typing import Any, Final, Protocol, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from foldbox.backend import Backend
+from foldbox.backend import Backend, Change, Mark, Watch
 from foldbox.client import queries
-from foldbox.client.link import Link
+from foldbox.client.link import Closed, Link
 from foldbox.client.result import Result
 from foldbox.schemas import codec, results
 from foldbox.schemas.base import Command, Query, Survey
@@ -36,8 +37,10 @@ from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
 
 T = TypeVar("T")
 AnyCommand = Command | Mapping[str, Any]
+_Relay = asyncio.Queue[Change | Mark | Exception]
 
 REQUEST_COMMANDS_MAX: Final = 1000
+_RELAYED_ITEMS_MAX: Final = 64
 _FIRST_PAUSE_SECONDS: Final = 0.05
 _PAUSE_SECONDS_MAX: Final = 1.0
 
@@ -88,9 +91,13 @@ class Session:
         encoded = (next(answers) if isinstance(item, Command) else item for item in items)
         return [Result(msgspec.json.decode(result)) for result in encoded]
 
-    def submit(self, commands: Sequence[Command]) -> Awaitable[list[bytes]]:
+    async def submit(self, commands: Sequence[Command]) -> list[bytes]:
         """The results, as JSON, of commands that are checked and have ids."""
-        return self.call(lambda backend: submit(backend, commands, self._retry_seconds))
+        answers = self.call(lambda backend: _submit(backend, commands, self._retry_seconds))
+        try:
+            return await answers
+        except Closed as error:
+            raise _unknown(error, commands) from None
 
     async def read(self, query: Query[T]) -> T | None:
         kind: Any = Any if isinstance(query, Survey) else queries.answer_type(type(query))
@@ -125,6 +132,34 @@ class Session:
             for item in page[query.field]:
                 yield item
 
+    async def watch(self, watch: Watch) -> AsyncIterator[Change | Mark]:
+        """Ends when the client is closed. A slow reader holds the watch back, losing nothing."""
+        watch = queries.checked(watch)
+        queue: _Relay = asyncio.Queue(_RELAYED_ITEMS_MAX)
+        relay = self._link.call(lambda backend: _relay(backend, watch, queue, self._retry_seconds))
+        try:
+            while True:
+                item = await self.call(lambda _: queue.get())
+                if isinstance(item, Exception):
+                    raise item
+                yield item
+        except Closed:
+            return
+        finally:
+            relay.cancel()
+
+
+async def _relay(backend: Backend, watch: Watch, queue: _Relay, seconds: float) -> None:
+    async def attempt() -> None:
+        async with contextlib.aclosing(backend.watch(watch)) as items:
+            async for item in items:
+                await queue.put(item)
+
+    try:
+        await _persist(attempt, seconds)  # only its start can fail: it waits out later drops itself
+    except Exception as error:
+        await queue.put(error)
+
 
 def _prepare(source: AnyCommand) -> Command | bytes:
     """The checked command with an id, or else the result that refuses it."""
@@ -144,7 +179,7 @@ def _label(source: AnyCommand, name: str) -> str | None:
     return value.encode(errors="replace").decode() if isinstance(value, str) else None
 
 
-async def submit(backend: Backend, commands: Sequence[Command], seconds: float) -> list[bytes]:
+async def _submit(backend: Backend, commands: Sequence[Command], seconds: float) -> list[bytes]:
     """Send one request at a time, which keeps the order, and retry each for up to `seconds`."""
     answers: list[bytes] = []
     try:
@@ -157,11 +192,15 @@ async def submit(backend: Backend, commands: Sequence[Command], seconds: float) 
     except (Unavailable, OutcomeUnknown) as error:
         if isinstance(error, Unavailable) and not answers:
             raise
-        unknown = OutcomeUnknown(str(error))
-        unknown.add_note("To retry safely, pass this error's `commands` to `batch`.")
-        unknown.commands = commands
-        raise unknown from error
+        raise _unknown(error, commands) from error
     return answers
+
+
+def _unknown(cause: Exception, commands: Sequence[Command]) -> OutcomeUnknown:
+    error = OutcomeUnknown(str(cause))
+    error.add_note("To retry safely, pass this error's `commands` to `batch`.")
+    error.commands = commands
+    return error
 
 
 def _requests(commands: Sequence[Command]) -> Iterator[Sequence[Command]]:
