@@ -42,11 +42,14 @@ class _Engine:
         self.stopped.set_running_or_notify_cancel()  # a waiter that gives up cancels nothing
         self._backend: asyncio.Future[Backend] = self.loop.create_future()
         self._stopping = asyncio.Event()
-        self._calls: set[asyncio.Task[object] | None] = set()
+        self._calls: set[asyncio.Task[object]] = set()
         threading.Thread(target=self._run, args=[opener], name="foldbox", daemon=True).start()
 
     async def call(self, action: Callable[[Backend], Awaitable[T]]) -> T:
-        self._calls.add(task := asyncio.current_task())
+        task = asyncio.current_task()
+        assert task
+        self._calls.add(task)
+        task.add_done_callback(self._forget)
         try:
             backend = self._backend
             return await action(
@@ -56,11 +59,14 @@ class _Engine:
             if self._stopping.is_set():
                 raise Closed("the client was closed during this call") from None
             raise
-        finally:
-            self._calls.discard(task)
 
     def stop(self) -> None:
         self.loop.call_soon_threadsafe(self._stopping.set)
+
+    def _forget(self, call: asyncio.Task[object]) -> None:
+        self._calls.remove(call)
+        if not call.cancelled():
+            call.exception()  # or asyncio would log the failure of a call that its caller gave up
 
     def _run(self, opener: Opener) -> None:
         try:
@@ -78,7 +84,7 @@ class _Engine:
             except Exception as error:
                 self._backend.set_exception(error)
             await self._stopping.wait()
-            calls = [call for call in self._calls if call and call.cancel()]
+            calls = [call for call in self._calls if call.cancel()]
             await asyncio.gather(*calls, return_exceptions=True)
 
 
