@@ -4,6 +4,7 @@ A table's topic is also its changelog, so a row must come back byte for byte. A 
 not, or whose Avro is too large for a record, is written as a `foldbox.Json` instead.
 """
 
+import contextlib
 import functools
 from collections.abc import Sequence
 from io import BytesIO
@@ -54,7 +55,10 @@ def batch(commands: Sequence[bytes]) -> bytes:
 def row(kind: type[Row], data: bytes) -> bytes:
     """A row, given as JSON."""
     avro = _write(f"rows/{kind.table}.{kind.kind}", _decode(data), len(data) + _SLACK_BYTES)
-    return avro if avro and row_json(kind, avro) == data else _as_text(data)
+    with contextlib.suppress(msgspec.ValidationError):
+        if avro and row_json(kind, avro) == data:
+            return avro
+    return _as_text(data)
 
 
 def result(data: bytes) -> bytes:
@@ -87,7 +91,7 @@ def result_json(data: bytes) -> bytes:
 def _write(name: str, value: Any, bytes_max: int) -> bytes | None:
     try:
         data = _writer(name).write(value)
-    except (OverflowError, ValueError):  # an integer that a long cannot hold
+    except (KeyError, OverflowError, TypeError, ValueError):  # say, too large for a long
         return None
     return data if len(data) <= bytes_max else None
 

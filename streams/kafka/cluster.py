@@ -42,6 +42,10 @@ class Cluster:
     brokers: str
     namespace: str = "foldbox"
     security: Security = field(default_factory=Security)
+    topic_format: Literal["json", "avro"] = "json"
+    """How rows and results are written. Both are always read."""
+    registry: str | None = field(default=None, repr=False)
+    """The URL of a schema registry, for commands in the Confluent framing."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.namespace):

@@ -16,6 +16,7 @@ from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import Progress
 from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka.cluster import Cluster
+from foldbox.streams.kafka.formats import row_json
 from foldbox.streams.kafka.reader import OutOfRange, Place, Reader
 from foldbox.streams.log import Batch
 from foldbox.streams.store import Shelf
@@ -75,7 +76,7 @@ class Restorer:
             if table == "system" and records:
                 last = records[-1]
                 bookmark.last_row = last.offset
-            rows = [(letter + record.key, record.value) for record in records]
+            rows = [(letter + record.key, row_json(table, record)) for record in records]
             self._shelf.write([*rows, bookmark.note()])
             meter.count(batch.end - batch.start)
         if last is not None and (written := dict(last.headers).get(OFFSETS_HEADER)):

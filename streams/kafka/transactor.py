@@ -17,13 +17,12 @@ from foldbox.schemas.codec import encode
 from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Cluster
+from foldbox.streams.kafka.formats import Pair, to_avro
 from foldbox.streams.kafka.restore import OFFSETS_HEADER, PROGRESS_ADDRESS, Bookmark
 from foldbox.streams.log import Checkpoint
 
 TRANSACTION_SECONDS_MAX: Final = 15
 _TABLES: Final = {letter: table for table, letter in TABLE_LETTERS.items()}
-
-_Pair = tuple[bytes | None, bytes | None]
 
 
 def new_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
@@ -58,13 +57,14 @@ class Transactor:
     async def commit(self, checkpoint: Checkpoint, bookmark: Bookmark) -> None:
         """Moves `bookmark` past what was written."""
         producer, began = self._producer, wall_clock()
+        records = _records(checkpoint)
+        if self._cluster.topic_format == "avro":
+            records = {name: to_avro(name, pairs) for name, pairs in records.items()}
         async with asyncio.timeout(TRANSACTION_SECONDS_MAX):
             # 1. Send everything, with the checkpoint row last in the system topic.
             await producer.begin_transaction()
             header = [(OFFSETS_HEADER, msgspec.json.encode(bookmark.offsets))]
-            sent = {
-                name: self._batches(pairs, began) for name, pairs in _records(checkpoint).items()
-            }
+            sent = {name: self._batches(pairs, began) for name, pairs in records.items()}
             self._add(sent["system"], _progress(checkpoint), began, header)
             ends = await asyncio.gather(*(self._send(name, each) for name, each in sent.items()))
 
@@ -80,7 +80,7 @@ class Transactor:
         bookmark.offsets |= {table: written[table] for table in TABLE_LETTERS if table in written}
         bookmark.last_row, bookmark.current_at = written["system"] - 1, began
 
-    def _batches(self, pairs: Iterable[_Pair], timestamp: int) -> list[Any]:
+    def _batches(self, pairs: Iterable[Pair], timestamp: int) -> list[Any]:
         batches = [self._producer.create_batch()]
         append = batches[-1].append
         for key, value in pairs:
@@ -89,7 +89,7 @@ class Transactor:
                 append = batches[-1].append
         return batches
 
-    def _add(self, batches: list[Any], pair: _Pair, timestamp: int, headers: list[Any]) -> None:
+    def _add(self, batches: list[Any], pair: Pair, timestamp: int, headers: list[Any]) -> None:
         while not batches[-1].append(
             key=pair[0], value=pair[1], timestamp=timestamp, headers=headers
         ):
@@ -104,13 +104,13 @@ class Transactor:
         return int(first + batch.record_count())
 
 
-def _records(checkpoint: Checkpoint) -> dict[str, list[_Pair]]:
+def _records(checkpoint: Checkpoint) -> dict[str, list[Pair]]:
     """The keys and values for each topic, all but the checkpoint row."""
-    by_letter: dict[str, list[_Pair]] = defaultdict(list, {TABLE_LETTERS["system"]: []})
+    by_letter: dict[str, list[Pair]] = defaultdict(list, {TABLE_LETTERS["system"]: []})
     for address, data in checkpoint.rows.items():
         if address != PROGRESS_ADDRESS:
             by_letter[address[0]].append((address[1:].encode(), data or None))
-    records: dict[str, list[_Pair]] = {_TABLES[letter]: rows for letter, rows in by_letter.items()}
+    records: dict[str, list[Pair]] = {_TABLES[letter]: rows for letter, rows in by_letter.items()}
     if checkpoint.results:
         records["results"] = [(_key(key), result) for key, result in checkpoint.results]
     if checkpoint.dead_letters:
@@ -120,7 +120,7 @@ def _records(checkpoint: Checkpoint) -> dict[str, list[_Pair]]:
     return records
 
 
-def _progress(checkpoint: Checkpoint) -> _Pair:
+def _progress(checkpoint: Checkpoint) -> Pair:
     return PROGRESS_ADDRESS[1:].encode(), checkpoint.rows[PROGRESS_ADDRESS]
 
 
