@@ -21,6 +21,7 @@ value_depth_max: Final = 64
 name_part_chars_max: Final = 1024  # a longer part of a row's name ends in a digest
 message_chars_max: Final = 2000
 atomic_commands_max: Final = 1000
+schema_chars_max: Final = 150_000  # of a writer's schema in a registry
 atomic_writes_max: Final = 50_000
 atomic_written_bytes_max: Final = 32_000_000
 transaction_ops_max: Final = 1000

@@ -150,6 +150,13 @@ class Memos(Row):
     timer: str
 
 
+@row("system", "schema")
+class WriterSchema(Row):
+    """An Avro schema as a registry gave it, named by its id there."""
+
+    text: str
+
+
 @row("system", "parked")
 class DeadLetter(Row, omit_defaults=False):
     """A command that could not be read, or that met a bug. `data` may be only its beginning."""

@@ -10,6 +10,7 @@ from foldbox.schemas.base import Command, Query
 from foldbox.schemas.errors import FoldboxError, OutcomeUnknown, StoreError, Unavailable
 from foldbox.streams.intake import Intake
 from foldbox.streams.log import Log
+from foldbox.streams.registry import Registry
 from foldbox.streams.store import Shelf
 from foldbox.streams.tenure import Service, Tally, Tenure
 from foldbox.streams.waiting import Pulse
@@ -23,7 +24,13 @@ _LAST_CHECKPOINT_SECONDS_MAX: Final = 2.0
 
 
 class Owner:
-    def __init__(self, log: Log, shelf: Shelf, services: Sequence[Service] = ()) -> None:
+    def __init__(
+        self,
+        log: Log,
+        shelf: Shelf,
+        services: Sequence[Service] = (),
+        registry: Registry | None = None,
+    ) -> None:
         self.log = log
         self.intake = Intake(log)
         self.tally = Tally()
@@ -31,7 +38,7 @@ class Owner:
         """The current tenure, while the partition answers."""
         self.trouble: BaseException | None = None
         """What ended the last tenure, until the next one has caught up."""
-        self._shelf, self._services = shelf, services
+        self._shelf, self._services, self._registry = shelf, services, registry
         self._pulse = Pulse()
         self._stopped = False
         self._task = asyncio.create_task(self._run(), name=f"partition {log.partition}")
@@ -106,7 +113,7 @@ class Owner:
 
         # 2. Restore the last checkpoint.
         await self.log.restore(self._shelf)
-        tenure = Tenure(self.log, self._shelf, self.intake, self.tally)
+        tenure = Tenure(self.log, self._shelf, self.intake, self.tally, self._registry)
 
         # 3. Confirm. This commits only if nobody has fenced us, and so written, since step 1.
         await tenure.checkpoint()

@@ -25,6 +25,7 @@ from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import FORMAT, Progress
 from foldbox.streams.log import Batch, Checkpoint
 from foldbox.streams.overlay import Overlay
+from foldbox.streams.registry import Registry, WriterSchemas
 from foldbox.streams.store import Shelf
 
 _CACHE_BYTES_PER_WORKER: Final = 96 << 20
@@ -34,7 +35,14 @@ _BYTES_PER_PAUSE: Final = 8192
 
 
 class Partition:
-    def __init__(self, shelf: Shelf, number: int, partitions: int, salt: str | None = None) -> None:
+    def __init__(
+        self,
+        shelf: Shelf,
+        number: int,
+        partitions: int,
+        salt: str | None = None,
+        registry: Registry | None = None,
+    ) -> None:
         """Carry on from the checkpoint on `shelf`. `salt` serves only if there is none."""
         self._shelf = shelf
         self._overlay = Overlay(shelf, _CACHE_BYTES_PER_WORKER // partitions)
@@ -43,6 +51,7 @@ class Partition:
         check_compatible(progress, partitions)
         self.step = Step(self._overlay, number, progress)
         self.dispatcher = Dispatcher(self.step)
+        self.schemas = WriterSchemas(self.step, registry)
         self.folded = 0
         self.answers: dict[int, list[bytes]] | None = None
         """While this is a dict, the results of each record are put in it under its offset."""
@@ -61,7 +70,7 @@ class Partition:
 
     def fold(self, batch: Batch) -> Iterator[None]:
         """Fold what is new in `batch`. Wherever this yields, the caller may cut a checkpoint."""
-        step, run = self.step, self.dispatcher.run
+        step, run, look_up = self.step, self.dispatcher.run, self.schemas.look_up
         assert batch.start <= step.offset, "a batch must not skip records"
         yield from self._fire_timers()  # the last checkpoint may have been cut among these
         yield from self._sweep()
@@ -74,7 +83,7 @@ class Partition:
             if record.timestamp > step.now:
                 step.now = record.timestamp
                 yield from self._fire_timers()
-            commands = decode_record(value)
+            commands = decode_record(value, look_up)
             cost = len(value or b"?") // (len(commands) or 1)
             answers = None if self.answers is None else self.answers.setdefault(offset, [])
             for command in commands[step.item :] if step.item else commands:

@@ -24,6 +24,7 @@ from foldbox.streams.intake import Intake
 from foldbox.streams.log import Checkpoint, Log
 from foldbox.streams.overlay import Overlay
 from foldbox.streams.partition import Partition
+from foldbox.streams.registry import Registry, SchemaNeeded
 from foldbox.streams.store import Shelf
 from foldbox.streams.waiting import Pulse
 
@@ -50,10 +51,12 @@ class Tally:
 
 
 class Tenure:
-    def __init__(self, log: Log, shelf: Shelf, intake: Intake, tally: Tally) -> None:
+    def __init__(
+        self, log: Log, shelf: Shelf, intake: Intake, tally: Tally, registry: Registry | None = None
+    ) -> None:
         """`shelf` must have been restored behind a fence."""
         self.log, self.tally = log, tally
-        self.partition = Partition(shelf, log.partition, log.partitions)
+        self.partition = Partition(shelf, log.partition, log.partitions, registry=registry)
         self.listeners: list[Callable[[Checkpoint], None]] = []
         """Called after each checkpoint has been committed and shelved."""
         self.pulse = Pulse()
@@ -176,6 +179,10 @@ class Tenure:
                     if partition.is_full or clock() >= slice_ends:
                         await self._share_progress()
                         slice_ends = clock() + _SLICE_SECONDS
+            except SchemaNeeded as needed:
+                await self._share_progress()
+                await partition.schemas.fetch(needed.schema_id, batch.end)
+                self._intake.hint(batch)
             except Exception:
                 # Half a command may be folded, and other tasks run before they are cancelled.
                 self._ended = f"partition {self.log.partition} failed while folding"

@@ -21,6 +21,7 @@ from foldbox.streams.kafka.log import KafkaLog
 from foldbox.streams.kafka.standby import Standby
 from foldbox.streams.log import Batch
 from foldbox.streams.owner import Owner
+from foldbox.streams.registry import Registry
 from foldbox.streams.store import Store
 from foldbox.streams.tenure import Service, Tenure
 from foldbox.streams.waiting import Pulse
@@ -56,6 +57,7 @@ class KafkaHost:
         self._new_topics = partitions, replicas
         self._membership = Membership(url, standbys, session_timeout_ms)
         self._services = [*services, self._halt_on_fault]
+        self._registry = Registry(cluster.registry) if cluster.registry else None
         self._assignment: Assignment | None = None
         self._fault: StoreError | None = None
         self._positions: dict[int, int] = {}
@@ -127,7 +129,9 @@ class KafkaHost:
         await asyncio.shield(asyncio.gather(*(each.stop() for each in leaving)))
         for number in active - self.owners.keys():
             log = KafkaLog(self._link, number)
-            self.owners[number] = Owner(log, self._store.shelf(number), self._services)
+            self.owners[number] = Owner(
+                log, self._store.shelf(number), self._services, self._registry
+            )
         for number in standby - self.standbys.keys():
             self.standbys[number] = Standby(self._link, number, self._store.shelf(number))
 
