@@ -19,7 +19,7 @@ from foldbox.backend import Change, Mark, Watch
 from foldbox.schemas import limits
 from foldbox.schemas.base import Command, Query, Read, Survey
 from foldbox.schemas.codec import encode
-from foldbox.schemas.errors import OutcomeUnknown, Overloaded, StoreError, Unavailable
+from foldbox.schemas.errors import FoldboxError, OutcomeUnknown, Overloaded, StoreError, Unavailable
 from foldbox.schemas.names import partition_of
 from foldbox.streams.host import Host
 from foldbox.streams.owner import Owner
@@ -30,7 +30,10 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 
 HAND_OVER_SECONDS_MAX: Final = 10.0
-_RETRY_SECONDS: Final = 0.05
+WAITING_MAX: Final = 1000  # which leaves room for requests to the partitions that answer
+_RETRY_SECONDS: Final = 0.03
+_RETRIES_PER_SECOND_MAX: Final = 2000
+_FAREWELL_SECONDS: Final = 2.0
 
 
 class Router:
@@ -40,6 +43,7 @@ class Router:
         self.host = host
         self._peers = peers
         self._closed = False
+        self._waiting = 0
 
     @property
     def peers(self) -> "Peers":
@@ -99,17 +103,22 @@ class Router:
         return [next(results[place]) for place in places]
 
     def _submit_to(self, partition: int, commands: Sequence[Command]) -> Awaitable[list[bytes]]:
-        return self._ask(
-            partition,
-            lambda owner: owner.submit(commands),
-            lambda url: self.peers.submit(url, partition, commands),
-        )
+        def there(url: str) -> Awaitable[list[bytes]]:
+            request = self.peers.submit(url, partition, commands)
+            return self._forward(partition, url, request, OutcomeUnknown)
+
+        return self._ask(partition, lambda owner: owner.submit(commands), there)
 
     def _read_from(self, partition: int, query: Query[Any]) -> Awaitable[bytes]:
         async def here(owner: Owner) -> bytes:
             return encode(await owner.read(query))
 
-        return self._ask(partition, here, lambda url: self.peers.read(url, partition, query))
+        def there(url: str) -> Awaitable[bytes]:
+            return self._forward(
+                partition, url, self.peers.read(url, partition, query), Unavailable
+            )
+
+        return self._ask(partition, here, there)
 
     async def _ask(
         self,
@@ -122,17 +131,58 @@ class Router:
         while True:
             owner = self.host.owners.get(partition)
             try:
-                return await (here(owner) if owner else there(self._address(partition)))
+                return await (here(answering(owner)) if owner else there(self._address(partition)))
             except Unavailable as error:
-                stuck = owner and isinstance(owner.trouble, StoreError)
-                if stuck or isinstance(error, Overloaded) or clock() >= deadline:
+                hopeless = self._closed or (owner and isinstance(owner.trouble, StoreError))
+                full = isinstance(error, Overloaded) or self._waiting >= WAITING_MAX
+                if hopeless or full or clock() >= deadline:
                     raise
-            await asyncio.sleep(_RETRY_SECONDS)
+            await self._wait_to_retry()
+
+    async def _wait_to_retry(self) -> None:
+        """The more that wait, the longer each does, so that they slow no worker's recovery."""
+        self._waiting += 1
+        try:
+            await asyncio.sleep(_RETRY_SECONDS + self._waiting / _RETRIES_PER_SECOND_MAX)
+        finally:
+            self._waiting -= 1
+
+    async def _forward(
+        self, partition: int, url: str, request: Awaitable[T], doubt: type[FoldboxError]
+    ) -> T:
+        """Gives up on a frozen worker: one that has lost the partition, and stays silent."""
+        loop = asyncio.get_running_loop()
+        timer: asyncio.TimerHandle
+
+        def check() -> None:
+            nonlocal timer
+            if self.host.addresses.get(partition) == url:
+                timer = loop.call_later(_FAREWELL_SECONDS / 4, check)
+            else:
+                patience.reschedule(loop.time() + _FAREWELL_SECONDS)
+
+        timer = loop.call_later(_FAREWELL_SECONDS / 4, check)
+        try:
+            async with asyncio.timeout(None) as patience:
+                return await request
+        except TimeoutError:
+            raise doubt(f"{url} lost partition {partition} without answering") from None
+        finally:
+            timer.cancel()
 
     def _address(self, partition: int) -> str:
+        if self._closed:
+            raise Unavailable("the store has been closed")
         if url := self.host.addresses.get(partition):
             return url
         raise Unavailable(f"partition {partition} has no owner at the moment")
+
+
+def answering(owner: Owner) -> Owner:
+    """Refuses at once if it is not. All waiting is done by the first worker asked, and counted."""
+    if owner.tenure is None:
+        raise Unavailable(f"partition {owner.log.partition} is {owner.status}")
+    return owner
 
 
 async def _gather(jobs: Iterable[Awaitable[T]]) -> list[T]:

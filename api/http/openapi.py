@@ -181,14 +181,16 @@ def _parameters(types: _Types, cls: type[Query[Any] | Watch]) -> Iterator[Schema
         schema, place = properties[name], "path" if f"{{{name}}}" in cls.path else "query"
         parameter = {"name": name, "in": place, "required": field.required or place == "path"}
         given = _without_null(schema)
-        if parameters.is_text(field.type) or given.get("type") in ("integer", "number", "boolean"):
+        if parameters.is_text(field.type):
             yield parameter | {"schema": given}
+        elif given.get("type") in ("integer", "number", "boolean"):
+            yield parameter | {"schema": schema}
         else:
             yield parameter | {"content": {"application/json": {"schema": schema}}}
 
 
 def _without_null(schema: Schema) -> Schema:
-    """In a URL, a field that is null is simply left out."""
+    """Text has no way to spell null, so such a parameter is left out instead."""
     others = [each for each in schema.get("anyOf", ()) if each != {"type": "null"}]
     return others[0] if len(others) == 1 else schema
 

@@ -5,6 +5,7 @@ socket of its own, which is the address that it gives the cluster.
 """
 
 import asyncio
+import contextlib
 import gc
 import logging
 import multiprocessing
@@ -78,8 +79,8 @@ class Settings:
 def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. Raises `StoreError`, with the fix, if that cannot begin."""
     _prepare(settings)
+    check_exposure(settings.host, settings.access)
     with bind(settings.host, settings.port) as public:
-        check_exposure(public, settings.access)
         if settings.workers == 1:
             _work(settings, [public], _advertised(settings, public), [])
         else:
@@ -118,8 +119,14 @@ def _work(settings: Settings, sockets: list[socket.socket], url: str, siblings: 
     if sys.platform == "win32":
         asyncio.run(_serve(settings, sockets, url, siblings))
     else:
+        import resource
+
         import uvloop
 
+        # Each connection takes a file, and the usual soft limit of 1,024 would starve the store.
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with contextlib.suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard), hard))
         uvloop.run(_serve(settings, sockets, url, siblings))
 
 

@@ -4,7 +4,7 @@ Paths are matched as they were sent, before any unescaping, so a key may hold a 
 routes fit, the one whose fixed segments come first wins.
 """
 
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
 from typing import Final, NamedTuple
 from urllib.parse import unquote
 
@@ -46,6 +46,10 @@ class Routes:
     def __init__(self) -> None:
         self._fixed: dict[str, Route] = {}
         self._patterns: list[tuple[list[str], Route]] = []
+
+    def __iter__(self) -> Iterator[Route]:
+        yield from self._fixed.values()
+        yield from (route for _, route in self._patterns)
 
     def add(self, *routes: Route) -> None:
         for route in routes:

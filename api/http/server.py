@@ -64,7 +64,7 @@ class Server:
         """Serve on `sockets`, or on a free loopback port. Gives the first one's address."""
         sockets = sockets or (bind("127.0.0.1", 0),)
         for each in sockets:
-            check_exposure(each, self._access)
+            check_exposure(each.getsockname()[0], self._access)
         address = address_of(*sockets[0].getsockname()[:2], tls=tls is not None)
         self._monitor.url = self._monitor.url or address
         protocol = web.Server(
@@ -150,9 +150,8 @@ def bind(host: str, port: int) -> socket.socket:
         raise StoreError(cause) from None
 
 
-def check_exposure(listener: socket.socket, access: Access) -> None:
-    if access.is_open and not is_loopback(host := listener.getsockname()[0]):
-        listener.close()
+def check_exposure(host: str, access: Access) -> None:
+    if access.is_open and not is_loopback(host):
         raise StoreError(
             f"on {host} anyone on the network could read and erase everything. "
             "Set --token or --tokens, or listen on 127.0.0.1."

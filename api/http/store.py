@@ -12,7 +12,7 @@ from foldbox.http import parameters
 from foldbox.http.access import Caller, Right
 from foldbox.http.failures import HOLDS_NOTHING, status_of
 from foldbox.http.routes import Call, Route, json_response
-from foldbox.router import Router
+from foldbox.router import Router, answering
 from foldbox.schemas import codec, limits
 from foldbox.schemas.base import Command, Query
 from foldbox.schemas.catalog import QUERIES
@@ -43,7 +43,7 @@ def owner_for(router: Router, call: Call) -> Owner:
     owner = router.host.owners.get(int(number)) if number.isdecimal() and len(number) < 9 else None
     if owner is None:
         raise Unavailable(f"partition {number[:20]} is moving between workers")
-    return owner
+    return answering(owner)
 
 
 async def _submit(router: Router, call: Call) -> web.Response:

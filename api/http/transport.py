@@ -1,5 +1,6 @@
 """Requests to a Foldbox server, with each failure sorted by whether anything may be written."""
 
+import re
 import ssl
 from collections.abc import AsyncGenerator, Sequence
 from typing import Final
@@ -24,6 +25,10 @@ _decode_results = msgspec.json.Decoder(list[msgspec.Raw]).decode
 class Transport:
     def __init__(self, token: str | None = None, tls: ssl.SSLContext | None = None) -> None:
         self._headers = {"Content-Type": "application/json"}
+        if token and not re.fullmatch(r"\s*[!-~]+\s*", token):
+            raise Rejected(
+                "bad_request", "a token is ASCII letters, digits or signs, with no spaces"
+            )
         if token:
             self._headers["Authorization"] = f"Bearer {token.strip()}"
         self._tls = tls
@@ -52,7 +57,7 @@ class Transport:
 
     async def fetch(self, url: str, body: bytes | None = None) -> bytes:
         status, answer = await self.request("POST" if body else "GET", url, body)
-        if status != 200:
+        if status != 200 or answer.lstrip().startswith(b"<"):  # a web page, from the wrong port
             raise failures.to_error(status, answer, wrote=False)
         return answer
 
