@@ -16,6 +16,7 @@ def main():
     parser = argparse.ArgumentParser("python tests/chaos", description=__doc__)
     parser.add_argument("--faults", type=int, default=8, help="how many (default: one of each)")
     parser.add_argument("--seed", type=int, default=1, help="fixes the order of the faults")
+    parser.add_argument("--keep", action="store_true", help="keep the logs of a run that passes")
     options = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="foldbox-chaos-"))
     print(f"The logs are in {folder}, which is kept if the run fails.")
@@ -26,7 +27,8 @@ def main():
     print(*report.violations[:50], f"{len(report.violations)} violations.", sep="\n")
     if report.violations:
         sys.exit(1)
-    shutil.rmtree(folder)
+    if not options.keep:
+        shutil.rmtree(folder)
 
 
 main()

@@ -2,11 +2,13 @@
 
 import asyncio
 import itertools
+import os
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from random import Random
+from unittest import mock
 
 from chaos import topics
 from chaos.faults import SESSION_SECONDS, Faults
@@ -40,7 +42,11 @@ class Report:
 
 def run(folder, fault_count, seed, say=print):
     """The seed fixes the order of the faults. Their timing is the machine's."""
-    with LocalKafka(folder / "kafka", free_ports(3), _BROKER_SETTINGS) as kafka:
+    with (
+        # Brokers that keep restarting would spend most of the machine on compiling themselves.
+        mock.patch.dict(os.environ, JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1"),
+        LocalKafka(folder / "kafka", free_ports(3), _BROKER_SETTINGS) as kafka,
+    ):
         session = "--session-timeout-ms", 1000 * SESSION_SECONDS
         workers = hosts.Cluster(folder, kafka.address, *session, workers=3, partitions=_PARTITIONS)
         cluster = Cluster(kafka.address, workers.namespace)
