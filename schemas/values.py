@@ -3,7 +3,7 @@
 import math
 from typing import Annotated, Any, TypeAlias
 
-from msgspec import UNSET, Meta, Raw, Struct
+from msgspec import UNSET, Meta, Raw, Struct, structs
 from msgspec.json import encode
 
 from foldbox.schemas import limits
@@ -29,12 +29,20 @@ def check(value: object, depth: int = 0) -> None:
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise Rejected("bad_request", f"JSON has no {value}; send null or text instead")
-    elif not (isinstance(value, bytes | Raw) or value is UNSET):
+    elif not (isinstance(value, Raw) or value is UNSET):
         if depth >= limits.value_depth_max:
             raise Rejected("too_deep", TOO_DEEP)
         for item in _items(value):
-            if type(item) is not str:
+            if type(item) is not str and not (type(item) is bytes and _takes_bytes(value)):
                 check(item, depth + 1)
+
+
+def _takes_bytes(value: object) -> bool:
+    """Bytes are encoded as base64 text, which would be a surprise under any other name."""
+    fields = structs.asdict(value) if isinstance(value, Struct) else value
+    return isinstance(fields, dict) and all(
+        name.endswith("_b64") for name, item in fields.items() if type(item) is bytes
+    )
 
 
 def _items(value: object) -> Any:

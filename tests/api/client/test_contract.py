@@ -35,7 +35,9 @@ def test_a_handle_raises_on_a_rejection(db):
     assert caught.value.code == "key_reused"
 
 
-@pytest.mark.parametrize("value", [float("nan"), 2**64, "\ud800", {1: 2}, {"a"}, object()])
+@pytest.mark.parametrize(
+    "value", [float("nan"), 2**64, "\ud800", {1: 2}, {"a"}, b"a", {"a": b"a"}, [b"a"]]
+)
 def test_a_value_that_json_cannot_hold_is_refused(db, value):
     with pytest.raises(foldbox.Rejected):
         db.set(db.key()).add(value)
