@@ -38,7 +38,8 @@ def build(arguments: list[str]) -> typer.Typer:
         if isinstance(group := getattr(module, "app", None), typer.Typer):
             app.add_typer(group, name=name)
         else:
-            app.command(name)(getattr(module, modules[name]))
+            # Inside Typer too, which would give a closed pipe the exit code of a rejection.
+            app.command(name)(reporting()(getattr(module, modules[name])))
     return app
 
 

@@ -24,7 +24,8 @@ def _target(flag: str) -> object:
         f"--{flag}",
         metavar="TARGET",
         envvar=[f"FOLDBOX_{flag.upper()}", "FOLDBOX_TARGET"],
-        help="A folder, or the http(s):// address of any worker.",
+        show_envvar=False,
+        help="A folder, or the http(s):// address of any worker.  [env var: FOLDBOX_TARGET]",
     )
 
 
@@ -63,12 +64,14 @@ AsJson = Annotated[bool, typer.Option("--json", help="Print JSON Lines, even on 
 def load_app(modules: Iterable[str] | None) -> None:
     """Import users' modules, from the current folder too, as `python -m` would."""
     for module in modules or ():
+        if module.endswith(".py") or not all(map(str.isidentifier, module.split("."))):
+            fail(f"--app takes a module's name, such as shop.actions, not {module!r}")
         if "" not in sys.path:
             sys.path.insert(0, "")
         try:
             importlib.import_module(module)
         except ImportError as error:
-            fail(f"--app {module}: {error}. Give a module's name, such as shop.actions.")
+            fail(f"--app {module}: {error}")
 
 
 def open_client(

@@ -45,7 +45,9 @@ def write_lines(lines: Sequence[bytes]) -> None:
     if sys.stdout.isatty():
         print(*(printable(line.decode()) for line in lines), sep="\n", flush=True)
     elif lines:
-        sys.stdout.buffer.write(b"\n".join(lines) + b"\n")
+        rest = b"\n".join(lines) + b"\n"
+        while rest:  # under PYTHONUNBUFFERED a write may be partial
+            rest = rest[sys.stdout.buffer.write(rest) :]
         sys.stdout.buffer.flush()
 
 

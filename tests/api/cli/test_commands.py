@@ -92,6 +92,7 @@ def test_a_slow_pipe_gets_each_result_at_once(tmp_path):
         (["apply", ".", "--to", "data"], 2, "Is a directory"),
         (["apply", "-", "--to", "localhost:8080"], 2, "neither a folder nor"),
         (["apply", "-", "--to", "data", "--app", "nowhere"], 2, "No module named 'nowhere'"),
+        (["apply", "-", "--to", "data", "--app", "./shop.py"], 2, "a module's name"),
         (["get", "sets", "cart", "--from", "typo"], 2, "there is no store in typo"),
         (["get", "sets", "cart", "--from", "http://"], 2, "address"),
         (["get", "set", "cart", "--from", "data"], 2, "'sets'"),
@@ -112,6 +113,29 @@ def test_a_worker_that_is_down_has_its_own_exit_code():
     done = run_cli("apply", "-", "--to", url, "--retry-seconds", 0, "--run", "r", input=add("a"))
     assert done.returncode == 3
     assert "--run r" in done.stderr
+
+
+def test_a_closed_pipe_is_not_taken_for_a_rejection(tmp_path):
+    command = [*FOLDBOX, "apply", "-", "--to", tmp_path]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+        process.stdin.write(add("a").encode())
+    assert process.returncode == 141
+
+
+def test_a_killed_run_can_be_finished(tmp_path):
+    draw = {"op": "counter", "name": "n", "ref": "last", "attr": "n"}
+    line = json.dumps({"op": "record.transact", "key": "k", "ops": [draw]}) + "\n"
+    (tmp_path / "file").write_text(line * 6000)
+    arguments = ["apply", tmp_path / "file", "--to", tmp_path / "data", "--run", "once"]
+    with subprocess.Popen([*FOLDBOX, *arguments], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()  # the full pipe holds it back from going further
+        process.kill()
+    outcomes = {result["outcome"] for result in lines_of(run_cli(*arguments))}
+
+    assert outcomes == {"duplicate", "applied"}
+    with foldbox.connect(tmp_path / "data") as db:
+        assert db.records("k").counters() == {"n": 6000}
 
 
 def test_a_folder_in_use_points_to_serve(tmp_path):
