@@ -68,6 +68,7 @@ call_retries_max: Final = 1000
 
 # Boxes.
 box_changes_max: Final = 20_000  # elements and fields that one command may name
+box_path_chars_max: Final = 2048
 box_order_chars_max: Final = 256  # how much of two events' ops is compared to settle a tie
 box_replay_events_max: Final = 1000  # in one step
 box_snapshot_every_events: Final = 200

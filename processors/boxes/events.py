@@ -52,7 +52,7 @@ def change_stamp(stamp: str, place: int) -> str:
 
 def entry_of(event: BoxEvent) -> Entry:
     parsed = parse(event.ops)
-    order = parsed.order
+    order = "".join(parsed.order)
     if len(order) > limits.box_order_chars_max:
         digest = hashlib.blake2b(order.encode(), digest_size=16).hexdigest()
         order = order[: limits.box_order_chars_max] + digest

@@ -9,6 +9,7 @@
 """
 
 import hashlib
+import re
 from bisect import bisect_right
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -35,6 +36,7 @@ from foldbox.schemas.values import INT_MIN
 BEGINNING: Final = INT_MIN
 """The time of a starting value, which comes before every event."""
 
+_STAMP: Final = re.compile("[-a-s][0-9]{1,19} ([a-o][0-9]{1,15})? [^ ]* [^ ]*")
 _stamp = attrgetter("stamp")
 
 
@@ -46,6 +48,8 @@ class History(Struct, frozen=True):
     base: ReplicaBase | None = None
     thinned: str = ""
     origin: str | None = None
+    tidy_at: int = 0
+    """How many marks there must be before thinning them again is worth a pass over all."""
 
     def entries(self) -> list[Entry]:
         return sorted([*self.marks, *self.queue], key=_stamp)
@@ -57,14 +61,14 @@ class History(Struct, frozen=True):
 def load(replica: Replica) -> History:
     """Check a replica, which any device may have written."""
     base = replica.base
-    if replica.thinned:
-        _check_stamp(replica.thinned)
-    if base:
-        _check_stamp(base.through)
+    bounds = [*([replica.thinned] if replica.thinned else []), *([base.through] if base else [])]
+    for stamp in bounds:
+        _check_stamp(stamp)
     queue = _distinct(entry for event in replica.queue for entry in _checked(event))
     marks = _distinct(entry for event in replica.marks for entry in _checked(event))
-    kind, times = replica.kind, [time_of(base.through) if base else BEGINNING]
+    kind, times = replica.kind, [BEGINNING, *map(time_of, bounds)]
     for entry in (*marks.values(), *queue.values()):
+        _check_stamp(entry.stamp)
         kind = check_kind(kind, entry.parsed.kind)
         times.append(entry.event.at)
         check_after(base, entry)
@@ -95,7 +99,11 @@ def truncate(history: History, keep: int) -> History:
     if cut <= 0:
         return history
     marks = sorted([*history.marks, *history.queue[:cut]], key=_stamp)
-    return _bounded(_thinned(replace(history, marks=marks, queue=history.queue[cut:])))
+    history = replace(history, marks=marks, queue=history.queue[cut:])
+    if len(marks) < history.tidy_at:
+        return history
+    history = _bounded(_thinned(history))
+    return replace(history, tidy_at=len(history.marks) * 9 // 8)
 
 
 def merge(histories: Sequence[History]) -> History:
@@ -141,7 +149,6 @@ def _checked(event: BoxEvent) -> list[Entry]:
     if not (
         entry.stamp == event.stamp
         and entry.stamp.startswith(f"{time_part(event.at)} ")
-        and entry.stamp.count(" ") == 3
         and 0 < len(parts) == len(entry.parsed.changes)
         and parts == sorted(set(parts))
         and parts[-1] < limits.box_changes_max
@@ -152,11 +159,7 @@ def _checked(event: BoxEvent) -> list[Entry]:
 
 
 def _check_stamp(stamp: str) -> None:
-    try:
-        sound = stamp.startswith(f"{time_part(time_of(stamp))} ") and stamp.count(" ") == 3
-    except ValueError:
-        sound = False
-    if not sound:
+    if not (_STAMP.fullmatch(stamp) and stamp.startswith(f"{time_part(time_of(stamp))} ")):
         raise Rejected("bad_request", f"{stamp!r} is not the stamp of an event")
 
 

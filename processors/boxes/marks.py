@@ -28,7 +28,6 @@ from foldbox.schemas.boxes import (
     Folded,
 )
 from foldbox.schemas.errors import Rejected
-from foldbox.schemas.names import ordered
 from foldbox.schemas.values import INT_MAX, INT_MIN
 
 _RESETS: Final = ("store", "erase")
@@ -205,5 +204,6 @@ def _hides_a_stored_value(view: View, box: BoxHeader, removal: Change) -> bool:
                 value = value[field]
             if removal.verb == "erase":
                 return True
-            return type(value) is list and ordered(removal.value) in map(ordered, value)
+            # Python takes `true` for `1` here, which at worst keeps a needless mark.
+            return type(value) is list and removal.value in value
     return False

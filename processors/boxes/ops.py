@@ -13,7 +13,7 @@ from typing import Final, NamedTuple
 
 from msgspec import Struct
 
-from foldbox.schemas import values
+from foldbox.schemas import limits, values
 from foldbox.schemas.boxes import Kind
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.names import clipped, ordered, part
@@ -33,7 +33,7 @@ class Change(Struct, frozen=True, gc=False):
 
 class Parsed(Struct, gc=False):
     changes: list[Change] = []
-    order: str = ""
+    order: list[str] = []
     kind: Kind | None = None
     """The kind of box that the ops need, if they need one."""
     opaque: bool = False
@@ -104,7 +104,7 @@ def _parse(parsed: Parsed, path: Path, op: Json) -> None:
         return
     if (known := BUILT_IN.get(op[0])) is None:
         parsed.changes.append(Change("call", path, normal(op)))
-        parsed.order += f"z{ordered(op)}"
+        parsed.order.append(f"z{ordered(op)}")
         parsed.opaque = True
         return
     rank, kind, lengths, usage, handle = known
@@ -115,7 +115,7 @@ def _parse(parsed: Parsed, path: Path, op: Json) -> None:
             cause = f"`{op[0]}` is an op for a {kind}, and those before it are for a {parsed.kind}"
             raise Rejected("wrong_kind", cause)
         parsed.kind = kind
-    parsed.order += rank
+    parsed.order.append(rank)
     handle(parsed, path, op)
 
 
@@ -124,7 +124,7 @@ def _member(parsed: Parsed, path: Path, op: list[Json]) -> None:
     name = ordered(element)
     element = element if type(element) is str else normal(element)
     parsed.changes.append(Change(verb, path, element, f"{place(path)}has {clipped(name)}"))
-    parsed.order += f"{name}!!"
+    parsed.order.append(f"{name}!!")
 
 
 def _members(parsed: Parsed, path: Path, op: list[Json]) -> None:
@@ -134,7 +134,7 @@ def _members(parsed: Parsed, path: Path, op: list[Json]) -> None:
         _member(parsed, path, [verb, elements[name]])
     if not elements:
         parsed.changes.append(opening(path, "set"))
-    parsed.order += "!!"
+    parsed.order.append("!!")
 
 
 def _field_members(parsed: Parsed, path: Path, op: list[Json]) -> None:
@@ -143,7 +143,7 @@ def _field_members(parsed: Parsed, path: Path, op: list[Json]) -> None:
 
 def _store(parsed: Parsed, path: Path, op: list[Json]) -> None:
     parsed.changes.append(reset("store", _field(parsed, path, op), normal(op[2])))
-    parsed.order += f"{ordered(op[2])}!!"
+    parsed.order.append(f"{ordered(op[2])}!!")
 
 
 def _erase(parsed: Parsed, path: Path, op: list[Json]) -> None:
@@ -156,35 +156,39 @@ def _merge(parsed: Parsed, path: Path, op: list[Json]) -> None:
         _store(parsed, path, ["store", name, fields[name]])
     if not fields:
         parsed.changes.append(opening(path, "dict"))
-    parsed.order += "!!"
+    parsed.order.append("!!")
 
 
 def _delete_pair(parsed: Parsed, path: Path, op: list[Json]) -> None:
     parsed.changes.append(Change("delete_pair", _field(parsed, path, op), normal(op[2])))
-    parsed.order += f"{ordered(op[2])}!!"
+    parsed.order.append(f"{ordered(op[2])}!!")
     parsed.opaque = True
 
 
 def _update(parsed: Parsed, path: Path, op: list[Json]) -> None:
     _parse(parsed, _field(parsed, path, op), op[2])
-    parsed.order += "!!"
+    parsed.order.append("!!")
 
 
 def _inc(parsed: Parsed, path: Path, op: list[Json]) -> None:
     delta = op[1] if type(op[1]) is int else _whole(op, 1)
     parsed.changes.append(Change("inc", path, delta))
     if len(op) == 2:
-        parsed.order += ordered(delta)
+        parsed.order.append(ordered(delta))
     else:  # the delta is no part of its identity, so that a second delta under one id is noticed
         _whole(op, 2)
-        parsed.order += ordered([_whole(op, 3), op[4]])
+        parsed.order.append(ordered([_whole(op, 3), op[4]]))
         parsed.keyed = True
 
 
 def _field(parsed: Parsed, path: Path, op: list[Json]) -> Path:
     name = _typed(op, 1, str, "text as a field's name")
-    parsed.order += f"~{part(name)}!!"
-    return (*path, name)
+    path = (*path, name)
+    if len("".join(path)) > limits.box_path_chars_max:  # every mark below it repeats the names
+        cause = f"a field's name, with those above it, may have {limits.box_path_chars_max:,} characters"
+        raise Rejected("too_large", cause)
+    parsed.order.append(f"~{part(name)}!!")
+    return path
 
 
 def _whole(op: list[Json], index: int) -> int:

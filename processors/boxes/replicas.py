@@ -72,8 +72,7 @@ def _adopt(step: Step, box: BoxHeader, base: ReplicaBase) -> None:
 
 
 def _seq_of(stamp: str) -> int:
-    digits = stamp.split(" ")[1][1:]
-    return int(digits) if digits.isdecimal() else 0
+    return int(stamp.split(" ")[1][1:] or 0)
 
 
 def _note_thinned(box: BoxHeader, replica: history.History) -> None:

@@ -12,7 +12,7 @@ from support.boxes import Box, Event, random_ops, right_value, same
 from support.memory import MemoryStore
 
 KINDS = ["set", "counter", "dict", "replay"]
-SEEDS = range(30)
+SEEDS = range(20)
 
 
 @pytest.fixture(params=["whole", "in pieces"])

@@ -82,6 +82,7 @@ def test_a_device_needs_only_a_format_and_a_queue(box):
         {"format": 2},
         {"format": 1, "value": [1]},
         {"format": 1, "queue": [{"at": 1, "ops": [["inc", 1]], "Id": "a"}]},
+        {"format": 1, "queue": [{"at": 1, "ops": [], "seq": 2**63 - 1}]},
         {"format": 1, "thinned": "yesterday"},
         {"format": 1, "base": {"value": 1, "through": "", "digest": "0" * 32}},
         {"format": 1, "marks": [{"at": 1, "ops": [["add", 1]], "stamp": "a2   ", "parts": [0]}]},

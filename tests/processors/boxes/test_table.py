@@ -114,6 +114,7 @@ def test_a_misfit_outlasts_truncation_until_its_field_is_stored(box):
         (["inc", True], "bad_request", "whole numbers"),
         (["update", "k", 5], "bad_request", "an op is a list"),
         ({"add": 1}, "bad_request", "an op is a list"),
+        (["store", "k" * 3000, 1], "too_large", "a field's name"),
         (["stoer", "k", 1], "unknown_op", "did you mean `store`?"),
         (["union", list(range(limits.box_changes_max + 1))], "too_large", "changes at once"),
     ],
