@@ -7,6 +7,7 @@ Beside the changes comes `order`, text that sorts as the ops do: by rank, then b
 JSON order. It settles ties between events with one timestamp.
 """
 
+import functools
 import json
 from collections.abc import Callable
 from typing import Final, NamedTuple
@@ -58,6 +59,7 @@ def copied(value: object) -> Json:
         raise Rejected("bad_request", f"this is not a JSON value: {error}") from None
 
 
+@functools.lru_cache(maxsize=4096)
 def place(path: Path) -> str:
     """The beginning of the cell of every change at or below `path`."""
     name = ""
