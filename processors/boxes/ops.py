@@ -187,7 +187,8 @@ def _field(parsed: Parsed, path: Path, op: list[Json]) -> Path:
     name = _typed(op, 1, str, "text as a field's name")
     path = (*path, name)
     if len("".join(path)) > limits.box_path_chars_max:  # every mark below it repeats the names
-        cause = f"a field's name, with those above it, may have {limits.box_path_chars_max:,} characters"
+        most = limits.box_path_chars_max
+        cause = f"a field's name, with those above it, may have {most:,} characters"
         raise Rejected("too_large", cause)
     parsed.order.append(f"~{part(name)}!!")
     return path

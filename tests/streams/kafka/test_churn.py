@@ -25,7 +25,12 @@ def churn(key):
     """Every item but the last is put in and taken out again."""
     for turn in range(TURNS):
         ops = [["store", f"item {turn}", turn], ["erase", f"item {turn - 1}"]]
-        yield {"op": "box.modify", "key": key, "ops": [*ops, ["update", "n", [["inc", 1]]]], "at": turn}
+        yield {
+            "op": "box.modify",
+            "key": key,
+            "ops": [*ops, ["update", "n", [["inc", 1]]]],
+            "at": turn,
+        }
         yield {"op": "set.add", "key": key, "element": turn, "at": turn}
         yield {"op": "set.remove", "key": key, "element": turn - 1, "at": turn}
 
@@ -78,6 +83,8 @@ async def test_the_topics_shrink_tenfold_and_still_restore_the_same_values(clust
 
     async with running(tmp_path / "empty disk", cluster) as host:
         assert await values(host) == expected
-        late = to_command({"op": "box.modify", "key": KEYS[0], "ops": [["store", "item 1", 1]], "at": 1})
+        late = to_command(
+            {"op": "box.modify", "key": KEYS[0], "ops": [["store", "item 1", 1]], "at": 1}
+        )
         (result,) = await host.owners[0].submit([late])
         assert json.loads(result)["code"] == "too_late"
