@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING
 # Each name is imported at its first use, so that a program pays only for what it calls.
 _HOMES = {
     "AsyncClient": "client.clients",
+    "AsyncPublisher": "publisher",
+    "AsyncView": "view",
     "Change": "client.changes",
     "Client": "client.clients",
     "Conflict": "client.result",
@@ -13,11 +15,15 @@ _HOMES = {
     "LWWSet": "lwwset",
     "OutcomeUnknown": "schemas.errors",
     "Overloaded": "schemas.errors",
+    "Publisher": "publisher",
     "Rejected": "schemas.errors",
     "Result": "client.result",
+    "RowChange": "view",
+    "Security": "streams.kafka.cluster",
     "Statebox": "statebox",
     "StoreError": "schemas.errors",
     "Unavailable": "schemas.errors",
+    "View": "view",
     "box_op": "processors.boxes.custom",
     "connect": "client.clients",
     "connect_async": "client.clients",
@@ -36,6 +42,8 @@ if TYPE_CHECKING:
     from foldbox.handles.tables import draft as draft
     from foldbox.lwwset import LWWSet as LWWSet
     from foldbox.processors.boxes.custom import box_op as box_op
+    from foldbox.publisher import AsyncPublisher as AsyncPublisher
+    from foldbox.publisher import Publisher as Publisher
     from foldbox.schemas.errors import FoldboxError as FoldboxError
     from foldbox.schemas.errors import OutcomeUnknown as OutcomeUnknown
     from foldbox.schemas.errors import Overloaded as Overloaded
@@ -44,6 +52,10 @@ if TYPE_CHECKING:
     from foldbox.schemas.errors import Unavailable as Unavailable
     from foldbox.schemas.shas import sha as sha
     from foldbox.statebox import Statebox as Statebox
+    from foldbox.streams.kafka.cluster import Security as Security
+    from foldbox.view import AsyncView as AsyncView
+    from foldbox.view import RowChange as RowChange
+    from foldbox.view import View as View
 else:
     __all__ = list(_HOMES)
 
