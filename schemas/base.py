@@ -112,6 +112,8 @@ class Query(Struct, Generic[T], forbid_unknown_fields=True, omit_defaults=True):
     """
 
     path: ClassVar[str]
+    admin: ClassVar[bool] = False
+    """Over HTTP it takes a token with admin rights."""
 
 
 class Read(Query[T], kw_only=True):

@@ -2,7 +2,18 @@
 
 from typing import Any, Final
 
-from foldbox.schemas import boxes, keys, logs, machines, records, retention, sets, system  # noqa: F401
+from foldbox.schemas import (  # noqa: F401
+    boxes,
+    dead_letters,
+    history,
+    keys,
+    logs,
+    machines,
+    records,
+    retention,
+    sets,
+    system,
+)
 from foldbox.schemas.base import Command, Internal, Query, op_of, subclasses
 
 ALL_COMMANDS: Final = {op_of(cls): cls for cls in subclasses(Command) if op_of(cls)}
