@@ -74,6 +74,8 @@ class Caller(NamedTuple):
 
     def narrow(self, query: QueryT) -> QueryT:
         """The query, cut down to the keys that this caller may see."""
+        if isinstance(query, Query) and query.admin:
+            self.require(Right.ADMIN, f"`{query.path}`")
         if not self.prefix:
             return query
         if (key := getattr(query, "key", None)) is not None:
