@@ -69,11 +69,8 @@ class _Subscription:
 
     def _covers(self, table: Table, key: str) -> bool:
         watch = self._watch
-        return (
-            watch.table in (None, table)
-            and watch.key in (None, key)
-            and key.startswith(watch.prefix)
-        )
+        named = watch.table in (None, table) and watch.key in (None, key)
+        return named and key.startswith(watch.prefix)
 
 
 class _Copy:

@@ -10,7 +10,7 @@ from foldbox.schemas import codec
 from foldbox.schemas.avro import catalog, reading, writing
 from foldbox.schemas.avro.catalog import ANY_COMMAND, BATCH, SCHEMAS
 from foldbox.schemas.catalog import COMMANDS
-from foldbox.schemas.sets import SetAdd, SetRemove
+from foldbox.schemas.sets import SetAdd, SetHeader, SetRemove
 from support import avro
 from support.samples import samples
 
@@ -88,7 +88,7 @@ def test_a_bad_value_is_refused_and_spoils_no_other_in_its_batch(element, code, 
         (b"\xc3\x01", "single-object header"),
         (b"\0\0", "too short"),
         (b"\0\0\0\0\7\2k", "no schema registry is set"),
-        (avro.single("rows/sets.element", {"element": "a", "at": 1, "present": True}), "which op"),
+        (writing.row(SetHeader, b"{}"), "which op"),
         (avro.single("batch", {"commands": [b""]}), "single-object header"),
     ],
 )

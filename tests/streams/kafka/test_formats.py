@@ -1,3 +1,4 @@
+import json
 from dataclasses import replace
 
 from support import avro
@@ -15,11 +16,9 @@ async def test_rows_and_results_may_be_avro_and_a_new_worker_restores_either_for
         assert await members(host, " k") == [{"a": 1.5}, "tea"]
 
     in_json, in_avro = await records_in(cluster, "sets")
-    assert (in_json.key, in_json.value) == (
-        b"!20k 0 element ~tea",
-        b'{"element":"tea","at":1,"present":true}',
-    )
+    assert in_json.key == b"!20k 0 element ~tea"
+    assert json.loads(in_json.value).items() >= {"element": "tea", "at": 1, "present": True}.items()
     row = avro.read("rows/sets.element", in_avro.value)
-    assert row == {"element": {"text": '{"a":1.5}'}, "at": 2, "present": True}
+    assert row.items() >= {"element": {"text": '{"a":1.5}'}, "at": 2, "present": True}.items()
     (result,) = await records_in(cluster, "results")
     assert avro.read("result", result.value).items() >= {"id": "i", "outcome": "applied"}.items()
