@@ -1,7 +1,7 @@
 """Outside calls: the contract between the fold, which asks, and a host's runner, which acts.
 
-- A pending call is a `Call` row of the partition. Names count up, so a runner finds new calls by
-  scanning beyond the last name that it saw, and from the start when it takes a partition over.
+- A pending call is a `Call` row of the partition. Its name is a lane, which stands for its
+  destination, and a number that counts up. So a runner can read each lane as a queue of its own.
 - A runner starts a call only once its row is in a checkpoint, and gives up once the row is gone.
 - It logs one `CallAnswer` when the call succeeds or has failed for good. The first answer deletes
   the row, so later ones change nothing. Attempts and pauses between them are the runner's alone.
@@ -10,6 +10,8 @@
 """
 
 import copy
+import re
+import zlib
 from collections.abc import Callable
 from typing import Annotated, Any, Final
 from urllib.parse import quote
@@ -18,9 +20,13 @@ from msgspec import Meta, Struct
 
 from foldbox.schemas import limits
 from foldbox.schemas.base import Internal, Row, row
+from foldbox.schemas.names import number
 from foldbox.schemas.values import Json
 
 SECRET_NAME: Final = "[A-Za-z_][A-Za-z0-9_]{0,63}"
+NETWORK_ACTIONS: Final = ("http", "getJSON", "amqp")
+
+_AUTHORITY: Final = re.compile(r"(?:[^/?#]*//)?[^/?#]*")
 
 
 class Policy(Struct, frozen=True, forbid_unknown_fields=True):
@@ -69,6 +75,20 @@ class Request(Struct, frozen=True):
             value = quote(value, safe="") if splice.escaped else value
             holder[splice.path[-1]] = text[: splice.offset] + value + text[splice.offset :]
         return arguments
+
+
+def call_name(request: Request, serial: int) -> str:
+    """A lane is an action of the user's, or a URL's scheme and host with any secret among them."""
+    destination = request.action
+    if destination in NETWORK_ACTIONS and (found := _AUTHORITY.match(request.arguments[0])):
+        inside = (s.secret for s in request.splices if s.path == (0,) and s.offset <= found.end())
+        destination = " ".join([found[0].lower(), *inside])
+    return f"{zlib.crc32(destination.encode()):08x} {number(serial)}"
+
+
+def lane_in(name: str) -> str:
+    """What the names of one lane's calls begin with."""
+    return name[: name.index(" ") + 1]
 
 
 @row("system", "call")

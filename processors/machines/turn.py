@@ -23,12 +23,11 @@ from foldbox.processors.language.values import ScriptError, Value, stored
 from foldbox.processors.machines import actions, graphs, storage, timers
 from foldbox.processors.step import Step
 from foldbox.schemas import limits
-from foldbox.schemas.calls import Call, Failure, Request
+from foldbox.schemas.calls import Call, Failure, Request, call_name
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.language import Continuation
 from foldbox.schemas.machines import ChildLaunch, Fault, Machine, Status, Wait
-from foldbox.schemas.names import number
 
 FAILED, LATE, DROPPED = actions.CALL_TRIGGERS
 
@@ -163,7 +162,8 @@ class Turn(Run):
 
     def start_call(self, call: Call) -> str:
         self.step.serial += 1
-        self.step.shared.put(call, name := number(self.step.serial))
+        self.step.shared.put(call, name := call_name(call.request, self.step.serial))
+        self.step.urgent = True
         self.machine.calls.append(name)
         return name
 

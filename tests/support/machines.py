@@ -9,8 +9,12 @@ def pending_calls(bench):
     return [
         found
         for partition in bench.partitions
-        for found in partition.step.shared.scan(Call, limit=10_000)
+        for found in sorted(partition.step.shared.scan(Call, limit=10_000), key=_age)
     ]
+
+
+def _age(found):
+    return found[0].split()[1]
 
 
 def define(bench, name, source):
