@@ -101,6 +101,11 @@ class Tenure:
             raise
         return results
 
+    async def append(self, commands: list[bytes]) -> None:
+        """Log and fold a service's own encoded commands, which callers cannot crowd out."""
+        for group in codec.pack(commands):
+            await self._appender.submit(group, limited=False)
+
     async def read(self, query: Query[Any]) -> Any:
         await self.catch_up()
         answer = self.partition.read(query)
