@@ -8,6 +8,8 @@ _HOMES = {
     "AsyncClient": "client.clients",
     "AsyncPublisher": "publisher",
     "AsyncView": "view",
+    "CallFailed": "streams.calls.attempts",
+    "Calls": "streams.calls.settings",
     "Change": "client.changes",
     "Client": "client.clients",
     "Conflict": "client.result",
@@ -19,11 +21,13 @@ _HOMES = {
     "Rejected": "schemas.errors",
     "Result": "client.result",
     "RowChange": "view",
+    "Secret": "streams.calls.settings",
     "Security": "streams.kafka.cluster",
     "Statebox": "statebox",
     "StoreError": "schemas.errors",
     "Unavailable": "schemas.errors",
     "View": "view",
+    "action": "streams.calls.actions",
     "box_op": "processors.boxes.custom",
     "connect": "client.clients",
     "connect_async": "client.clients",
@@ -52,6 +56,10 @@ if TYPE_CHECKING:
     from foldbox.schemas.errors import Unavailable as Unavailable
     from foldbox.schemas.shas import sha as sha
     from foldbox.statebox import Statebox as Statebox
+    from foldbox.streams.calls.actions import action as action
+    from foldbox.streams.calls.attempts import CallFailed as CallFailed
+    from foldbox.streams.calls.settings import Calls as Calls
+    from foldbox.streams.calls.settings import Secret as Secret
     from foldbox.streams.kafka.cluster import Security as Security
     from foldbox.view import AsyncView as AsyncView
     from foldbox.view import RowChange as RowChange

@@ -1,9 +1,12 @@
 """Putting a host together, the same way for `foldbox serve` and for a folder opened in process."""
 
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Final
 
+from foldbox.streams.calls.runner import make_calls
+from foldbox.streams.calls.settings import Calls
 from foldbox.streams.embedded import EmbeddedHost
 from foldbox.streams.host import Host
 from foldbox.streams.kafka.cluster import Cluster
@@ -24,10 +27,13 @@ class Kafka:
     session_timeout_ms: int = 6000
 
 
-def make_host(folder: Path, kafka: Kafka | None = None, url: str = "") -> Host:
+def make_host(
+    folder: Path, kafka: Kafka | None = None, url: str = "", calls: Calls | None = None
+) -> Host:
     """A host that has yet to be started. `url` is where other workers reach this one."""
+    services: list[Service] = [*SERVICES, partial(make_calls, calls or Calls.from_environment())]
     if kafka is None:
-        return EmbeddedHost(folder, SERVICES)
+        return EmbeddedHost(folder, services)
 
     from foldbox.streams.kafka.host import KafkaHost  # a folder never needs Faust
 
@@ -39,5 +45,5 @@ def make_host(folder: Path, kafka: Kafka | None = None, url: str = "") -> Host:
         replicas=kafka.replicas,
         standbys=kafka.standbys,
         session_timeout_ms=kafka.session_timeout_ms,
-        services=SERVICES,
+        services=services,
     )

@@ -8,6 +8,7 @@ import typer
 
 from foldbox.cli.kit import options
 from foldbox.cli.kit.exits import fail
+from foldbox.streams.calls.settings import CONCURRENCY, Calls
 
 
 def _option(name: str, meaning: str, **more: Any) -> Any:
@@ -24,6 +25,16 @@ def serve(
         Path, _option("data", "The store, or with --brokers this worker's local copy.")
     ] = Path("foldbox-data"),
     app: options.App = None,
+    allow: Annotated[
+        list[str] | None, _option("allow", "A destination that machines may call.", metavar="URL")
+    ] = None,
+    secret: Annotated[
+        list[str] | None,
+        _option("secret", "Where FOLDBOX_SECRET_NAME may be sent.", metavar="NAME=DESTINATION"),
+    ] = None,
+    call_concurrency: Annotated[
+        int, _option("call-concurrency", "Calls at once, per destination and partition.", min=0)
+    ] = CONCURRENCY,
     log_level: Annotated[
         Literal["debug", "info", "warning", "error"],
         _option("log-level", "How much to log.", case_sensitive=False),
@@ -128,6 +139,7 @@ def serve(
             worker_port=worker_port,
             access=Access(named, worker_secret),
             tls=process.Tls(tls_cert, tls_key, worker_ca) if tls_cert else None,
+            calls=Calls.from_environment(allow or (), secret or (), call_concurrency),
             load_app=partial(options.load_app, app),
             log_level=log_level,
         )

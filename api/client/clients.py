@@ -17,6 +17,7 @@ from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operat
 from foldbox.handles.tables import Tables
 from foldbox.schemas.base import Query, Survey
 from foldbox.schemas.keys import Keys
+from foldbox.streams.calls.settings import Calls
 
 T = TypeVar("T")
 TableName = Literal["boxes", "sets", "records", "logs", "machines"]
@@ -130,18 +131,22 @@ def connect(
     target: Target,
     *,
     app: str | Iterable[str] = (),
+    calls: Calls | None = None,
     token: str | None = None,
     tls: SSLContext | None = None,
     retry_seconds: float = RETRY_SECONDS,
 ) -> Client:
     """Open a folder in this process, or use the `http(s)://` address of any worker.
 
-    `app` names modules to import first, which register your own ops and actions. `token` is sent
+    `app` names modules to import first, which register your own ops and actions. `calls` says
+    what a folder's machines may call, and defaults to the `FOLDBOX_*` variables. `token` is sent
     to a worker, and defaults to `FOLDBOX_TOKEN`. `tls` says whom to trust, if not the system's
     authorities. A call that cannot be answered is tried again for `retry_seconds`.
     """
     _load(app)
-    session = Session(link_to(target, token, tls), blocking=True, retry_seconds=retry_seconds)
+    session = Session(
+        link_to(target, token, tls, calls), blocking=True, retry_seconds=retry_seconds
+    )
     finish(session.open())
     return Client(session)
 
@@ -150,6 +155,7 @@ def connect_async(
     target: Target,
     *,
     app: str | Iterable[str] = (),
+    calls: Calls | None = None,
     token: str | None = None,
     tls: SSLContext | None = None,
     retry_seconds: float = RETRY_SECONDS,
@@ -157,7 +163,7 @@ def connect_async(
     """`connect` for asyncio. Await it, or use it in `async with`."""
     _load(app)
     return AsyncClient(
-        Session(link_to(target, token, tls), blocking=False, retry_seconds=retry_seconds)
+        Session(link_to(target, token, tls, calls), blocking=False, retry_seconds=retry_seconds)
     )
 
 

@@ -12,6 +12,7 @@ from urllib.parse import urlsplit
 from foldbox.backend import Backend
 from foldbox.client.link import Link
 from foldbox.schemas.errors import StoreError
+from foldbox.streams.calls.settings import Calls
 
 Target = str | os.PathLike[str]
 
@@ -40,12 +41,18 @@ def _is_path(text: str) -> bool:
     return not re.fullmatch(r"\s*|\w+://.*|https?:.*|[\w.-]*:\d+(,.*)?/?", text)
 
 
-def link_to(target: Target, token: str | None, tls: SSLContext | None) -> Link:
+def link_to(
+    target: Target, token: str | None, tls: SSLContext | None, calls: Calls | None = None
+) -> Link:
     check_target(target)
     if is_url(target):
+        if calls:
+            raise StoreError("`calls` is for a folder; a worker has its own settings for calls")
         token = token or os.environ.get("FOLDBOX_TOKEN")
         return Link(partial(_remote, str(target), token, tls), survives_fork=True)
-    return Link(partial(_embedded, Path(target).expanduser().absolute()), survives_fork=False)
+    return Link(
+        partial(_embedded, Path(target).expanduser().absolute(), calls), survives_fork=False
+    )
 
 
 @contextlib.asynccontextmanager
@@ -60,11 +67,11 @@ async def _remote(url: str, token: str | None, tls: SSLContext | None) -> AsyncI
 
 
 @contextlib.asynccontextmanager
-async def _embedded(folder: Path) -> AsyncIterator[Backend]:
+async def _embedded(folder: Path, calls: Calls | None) -> AsyncIterator[Backend]:
     from foldbox.router import Router
     from foldbox.serving import make_host
 
-    host = make_host(folder)
+    host = make_host(folder, calls=calls)
     router = Router(host)
     try:
         await host.start()

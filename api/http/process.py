@@ -30,6 +30,7 @@ from foldbox.http.transport import Transport
 from foldbox.router import Router
 from foldbox.schemas.errors import FoldboxError, StoreError
 from foldbox.serving import Kafka, make_host
+from foldbox.streams.calls.settings import Calls
 
 logger = logging.getLogger("foldbox.serve")
 
@@ -71,6 +72,7 @@ class Settings:
     worker_port: int = 0
     access: Access = field(default_factory=Access)
     tls: Tls | None = None
+    calls: Calls = field(default_factory=Calls)
     load_app: Callable[[], object] | None = None
     """Imports users' modules. Each process calls it."""
     log_level: str = "info"
@@ -135,7 +137,7 @@ async def _serve(
 ) -> None:
     listening_tls, calling_tls = settings.tls.contexts() if settings.tls else (None, None)
     peers = Peers(Transport(settings.access.worker_secret, calling_tls))
-    router = Router(make_host(settings.folder, settings.kafka, url), peers)
+    router = Router(make_host(settings.folder, settings.kafka, url, settings.calls), peers)
     server = Server(router, settings.access, url, siblings)
     stop = _on_signals()
     try:

@@ -82,9 +82,13 @@ def open_client(
     *,
     create: bool = False,
 ) -> Client:
-    """Unless told to `create` it, a missing folder is a typing mistake, not an empty store."""
+    """Unless told to `create` it, a missing folder is a typing mistake, not an empty store.
+
+    Nor do its machines then make calls: looking at a folder must not charge anyone.
+    """
     from foldbox.client.clients import connect
     from foldbox.client.targets import check_target, is_url
+    from foldbox.streams.calls.settings import Calls
 
     try:
         check_target(target)
@@ -96,4 +100,5 @@ def open_client(
         if not is_store(Path(target).expanduser()):
             fail(f"there is no store in {target}; `foldbox apply` or `foldbox serve` makes one")
     load_app(app)
-    return connect(target, token=token, retry_seconds=retry_seconds)
+    calls = None if create or is_url(target) else Calls(concurrency=0)
+    return connect(target, calls=calls, token=token, retry_seconds=retry_seconds)
