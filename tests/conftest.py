@@ -8,7 +8,7 @@ from support import vectors
 from support.bench import Bench
 from support.hosts import Cluster, Db, Deployment, Server
 
-pytest_plugins = ["support.redis_server", "support.brokers"]
+pytest_plugins = ["foldbox.testing", "support.rabbit", "support.redis_server", "support.brokers"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
