@@ -1,0 +1,1 @@
+"""Foldbox beside its peers, on one machine and the same input. See docs/benchmarks.md."""
