@@ -1,6 +1,8 @@
 """Every place where Foldbox reaches inside aiokafka. Each has a test that fails without it."""
 
 import asyncio
+import contextlib
+import random
 import logging
 from collections import deque
 from collections.abc import Iterable
@@ -8,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer.fetcher import FetchResult
 from aiokafka.errors import CorruptRecordException, KafkaError
 from aiokafka.protocol.transaction import EndTxnRequest
@@ -59,6 +62,19 @@ def _get_all(result: Any, max_records: int | None = None) -> Any:
 
 
 _stock_get_all, FetchResult.getall = FetchResult.getall, _get_all
+
+
+class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
+    """Asks the next broker when one is down. aiokafka picks one at random, and fails with it."""
+
+    async def _send_request(self, request: Any, node_id: int | None = None) -> Any:
+        if node_id is None:
+            nodes = [broker.nodeId for broker in self._client.cluster.brokers()]
+            *others, node_id = random.sample(nodes, len(nodes))
+            for other in others:
+                with contextlib.suppress(KafkaError):
+                    return await self._client.send(other, request)
+        return await self._client.send(node_id, request)
 
 
 def commit_at_most_once(producer: AIOKafkaProducer) -> None:

@@ -15,6 +15,7 @@ from foldbox.schemas.errors import StoreError
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.login import check_login
 from foldbox.streams.kafka.needs import BATCH_BYTES, PARTITIONS_DEFAULT, REQUIRED, settings
+from foldbox.streams.kafka.overrides import Admin
 
 _APPEAR_SECONDS_MAX: Final = 20
 
@@ -32,7 +33,7 @@ class Layout:
 async def administer(cluster: Cluster) -> AsyncIterator["Topics"]:
     """Connect, or say at once why that cannot be done."""
     await check_login(cluster)
-    admin = AIOKafkaAdminClient(request_timeout_ms=10_000, **cluster.client_options())
+    admin = Admin(request_timeout_ms=10_000, **cluster.client_options())
     try:
         await admin.start()
         yield Topics(cluster, admin)

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import socket
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
@@ -154,3 +155,14 @@ async def test_an_empty_control_batch_left_by_the_cleaner_is_passed(cluster):
     async with new_producer(cluster) as producer:
         await eventually(lambda: stock_consumer_fails(producer))
     assert {record.value for record in await records_in(cluster, "sets")} == {b"kept"}
+
+
+async def test_the_topics_can_be_checked_while_a_broker_is_down(cluster):
+    async with administer(cluster) as topics:
+        layout = await topics.ensure(1)
+        brokers = topics.admin._client.cluster._brokers
+        with socket.socket() as down:
+            down.bind(("127.0.0.1", 0))  # and never listens
+            (up,) = brokers.values()
+            brokers[up.nodeId + 1] = up._replace(nodeId=up.nodeId + 1, port=down.getsockname()[1])
+            assert [await topics.check() for _ in range(10)] == [layout] * 10
