@@ -12,8 +12,19 @@ from confluent_kafka import KafkaException, Producer
 
 from chaos.lanes import BoxLane
 from chaos.traffic import PATIENCE_SECONDS
+from foldbox.schemas.names import partition_of
 
 _CALL_SECONDS = 10
+
+
+def publish_ballast(cluster, partitions):
+    """A hundred thousand rows, so that a restore lasts long enough to be interrupted."""
+    producer = Producer({"bootstrap.servers": cluster.brokers})
+    for key in (f"ballast-{number}" for number in range(100)):
+        commands = [{"op": "set.add", "key": key, "element": n, "at": 1} for n in range(1000)]
+        home = partition_of(key, partitions)
+        producer.produce(cluster.topic("commands"), json.dumps(commands), partition=home)
+    assert producer.flush(PATIENCE_SECONDS) == 0
 
 
 class Publisher:

@@ -1,7 +1,6 @@
 """One chaos run: three brokers, three workers, steady traffic, faults, and then the reckoning."""
 
 import asyncio
-import itertools
 import os
 import time
 from collections import Counter
@@ -12,7 +11,7 @@ from unittest import mock
 
 from chaos import topics
 from chaos.faults import SESSION_SECONDS, Faults
-from chaos.publisher import Publisher
+from chaos.publisher import Publisher, publish_ballast
 from chaos.traffic import Traffic
 from foldbox.broker import LocalKafka, free_ports
 from foldbox.streams.kafka.cluster import Cluster
@@ -20,7 +19,6 @@ from foldbox.streams.kafka.topics import administer
 from support import hosts
 
 _PARTITIONS = 6
-_BALLAST_ROWS = 60_000  # so that a restore lasts long enough to be interrupted
 _WRITES_BETWEEN_FAULTS = 100
 _BROKER_SETTINGS = {
     "log.cleaner.backoff.ms": 1000,
@@ -51,6 +49,7 @@ def run(folder, fault_count, seed, say=print):
         workers = hosts.Cluster(folder, kafka.address, *session, workers=3, partitions=_PARTITIONS)
         cluster = Cluster(kafka.address, workers.namespace)
         asyncio.run(_create_topics(cluster))
+        publish_ballast(cluster, _PARTITIONS)
         with workers:
             faults = Faults(kafka, cluster, workers.workers, Random(seed))
             report, lanes = asyncio.run(_storm(cluster, workers, faults, fault_count, seed, say))
@@ -69,7 +68,6 @@ async def _storm(cluster, workers, faults, fault_count, seed, say):
     traffic = Traffic([worker.url for worker in workers.workers], Random(seed))
     publisher, report, began = Publisher(cluster, Random(seed)), Report(), time.monotonic()
     async with traffic.flowing(), publisher.publishing(traffic), asyncio.TaskGroup() as harm:
-        await _load_ballast(traffic)
         for number, fault in enumerate(faults.deal(fault_count), 1):
             await traffic.more_writes(_WRITES_BETWEEN_FAULTS)
             harm.create_task(faults.inflict(fault, await faults.choose_victim(fault)))
@@ -83,15 +81,6 @@ async def _storm(cluster, workers, faults, fault_count, seed, say):
     )
     report.longest_wait, report.violations = traffic.longest_wait, traffic.violations
     return report, traffic.lanes
-
-
-async def _load_ballast(traffic):
-    rows = (
-        {"op": "set.add", "key": f"ballast-{row % 100}", "element": row, "at": 1}
-        for row in range(_BALLAST_ROWS)
-    )
-    while batch := list(itertools.islice(rows, 1000)):
-        await traffic.submit(*batch)
 
 
 def _check_topics(cluster, lanes):
