@@ -12,11 +12,11 @@ from typing import Final
 
 from msgspec import Raw
 
-from foldbox.processors import requests, tables  # noqa: F401
+from foldbox.processors import memos, requests, tables  # noqa: F401
 from foldbox.processors.registry import FOLDS, folds
 from foldbox.processors.step import Step
 from foldbox.schemas import limits, names
-from foldbox.schemas.base import APPLIED, NO_CHANGE, Command, Verdict
+from foldbox.schemas.base import APPLIED, NO_CHANGE, Command, Internal, Verdict
 from foldbox.schemas.codec import Unreadable, decode_item, encode
 from foldbox.schemas.errors import Rejected, StoreError
 from foldbox.schemas.results import Receipt, encode_result, encode_verdict, refusal
@@ -70,7 +70,7 @@ class Dispatcher:
         """Fold the next timer, if it is due."""
         timer = self.step.timers.take(self.step.now)
         if timer:
-            self.run(decode_item(bytes(timer.command)))
+            self._run_own(timer.command)
         return timer is not None
 
     def has_jobs(self) -> bool:
@@ -91,7 +91,14 @@ class Dispatcher:
             shared.put(jobs)
         else:
             shared.delete(Jobs)
-        self.run(decode_item(bytes(job.command)))
+        self._run_own(job.command)
+
+    def _run_own(self, data: Raw) -> None:
+        command = decode_item(bytes(data))
+        self.run(command)
+        if isinstance(command, Internal) and command.shows and command.key:
+            self.step.key = command.key
+            memos.note_unprompted(self.step)
 
     def _locate(self, key: str) -> str | None:
         """The prefix of a key's rows, or None if it lives in another partition."""

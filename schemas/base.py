@@ -56,6 +56,9 @@ class Internal(Command, kw_only=True):
     key: str = ""
     generation: int | None = None
 
+    shows: ClassVar[bool] = True
+    """Whether reads can tell that it has run. Sweeps that only reclaim space say no."""
+
 
 class Verdict(Struct, kw_only=True, frozen=True, gc=False):
     """What a fold decided. The fields of a subclass become fields of the result."""

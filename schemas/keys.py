@@ -38,6 +38,8 @@ class Erase(Command, tag="erase"):
 class EraseSweep(Internal, tag="erase.sweep"):
     """The rest of an erasure: the rows of generations below `below`, table by table."""
 
+    shows = False
+
     below: int
     stage: int = 0
     after: str | None = None

@@ -40,6 +40,8 @@ class SetExpire(Command, tag="set.expire"):
 class SetSweep(Internal, tag="set.sweep"):
     """The rest of an expiry: one pass measures `newest`, and a second one forgets."""
 
+    shows = False
+
     age_ms: int
     newest: int | None = None
     measured: bool = False

@@ -115,3 +115,8 @@ class Bench:
                 self._append(codec.encode(Acknowledge(target, number)), source)
                 carried = True
         return carried
+
+
+def is_sweep_timer(address):
+    """Whether a row is one of the partition's own timers, whose name ends in no key."""
+    return address.startswith("y!timer ") and address.count(" ") == 2

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from foldbox.processors.language import check
 from foldbox.processors.language.operators import BINARY
-from support.bench import Bench
+from support.bench import Bench, is_sweep_timer
 from support.machines import Driven, define, pending_calls
 
 TOKENS = """state a b [ ] start finish { } -> <- @ . ; ? = += ! , ( ) : ctx trigger action http with
@@ -113,5 +113,6 @@ def test_any_history_keeps_rows_consistent_and_replays_alike(store, seed):
     bench.send("erase", "m")
     bench.advance(100)
     kinds = ("mm ", "y!timer", "y!call", "y!usage", "y!machine g")
-    assert [address for address in bench.rows() if address.startswith(kinds)] == []
+    left = [address for address in bench.rows() if address.startswith(kinds)]
+    assert all(map(is_sweep_timer, left)), left
     assert not bench.dead_letters

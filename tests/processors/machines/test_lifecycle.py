@@ -3,7 +3,7 @@ import pytest
 from foldbox.processors.language import parser
 from foldbox.schemas.machines import MachineSearch
 from foldbox.schemas.sets import SetMembers
-from support.bench import START
+from support.bench import START, is_sweep_timer
 from support.machines import Driven, define, ran
 
 ORDER = """
@@ -22,7 +22,7 @@ state paid [finish] {}
 def traces(bench):
     """The rows that still speak of a machine."""
     kinds = ("m", "y!timer", "y!call", "y!machine", "y!usage")
-    return [address for address in bench.rows() if address.startswith(kinds)]
+    return [each for each in bench.rows() if each.startswith(kinds) and not is_sweep_timer(each)]
 
 
 def test_a_trigger_tells_the_state_reached(bench):
