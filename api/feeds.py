@@ -22,11 +22,11 @@ from foldbox.processors import memos
 from foldbox.schemas import limits
 from foldbox.schemas.base import TABLE_LETTERS, Command, op_of
 from foldbox.schemas.catalog import QUERIES
-from foldbox.schemas.codec import Unreadable, decode_item, decode_record, encode
+from foldbox.schemas.codec import Unreadable, decode_item, decode_record, encode, no_registry
 from foldbox.schemas.errors import Rejected, StoreError, Unavailable
 from foldbox.schemas.keys import Erased, Keys
-from foldbox.schemas.names import part, partition_of, text_of
-from foldbox.schemas.system import Deliver, Memo
+from foldbox.schemas.names import number, part, partition_of, text_of
+from foldbox.schemas.system import Deliver, Memo, WriterSchema
 from foldbox.streams.log import Batch, Checkpoint
 from foldbox.streams.owner import Owner
 from foldbox.streams.partition import Partition
@@ -203,10 +203,19 @@ class _Feed:
                 raise _expired("the log has been trimmed past the cursor") from None
             self._check_remembered(batch)
             records = (record for record in batch.records if offset <= record.offset < end)
-            commands = (command for record in records for command in decode_record(record.value))
+            commands = (
+                command
+                for record in records
+                for command in decode_record(record.value, self._schema)
+            )
             yield sorted({touch for command in commands for touch in self._touched_by(command)})
             await asyncio.sleep(0 if batch.end > offset else _BLOCKED_SECONDS)
             offset = max(offset, batch.end)
+
+    def _schema(self, schema_id: int) -> str:
+        """A record that was folded left its registry schema in a row. Any other changed nothing."""
+        row = self._partition.view().shared.get(WriterSchema, number(schema_id))
+        return row.text if row else no_registry(schema_id)
 
     def _check_remembered(self, batch: Batch) -> None:
         view = self._partition.view()

@@ -73,7 +73,7 @@ class Router:
             return await self._read_from(partition_of(query.key, partitions), query)
         assert isinstance(query, Survey)
         shares = await _gather(self._read_from(each, query) for each in range(partitions))
-        return _merge(query, [_decode_share(share) for share in shares])
+        return merge(query, shares)
 
     def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
         return watching.merge(watch, self.host.partitions, self._feed, HAND_OVER_SECONDS_MAX)
@@ -221,6 +221,11 @@ class _Share(msgspec.Struct):
 
 
 _decode_share = msgspec.json.Decoder(_Share).decode
+
+
+def merge(survey: Survey, listings: Iterable[bytes]) -> bytes:
+    """One page of a survey's answer, from each partition's encoded `Listing`."""
+    return _merge(survey, [_decode_share(listing) for listing in listings])
 
 
 def _merge(survey: Survey, shares: list[_Share]) -> bytes:

@@ -86,6 +86,22 @@ async def test_resuming_gives_what_changed_meanwhile_and_nothing_else(backend, r
     assert mirror.members("erased") is None
 
 
+async def test_resuming_shows_what_a_timer_changed_though_no_record_names_the_key(tmp_path):
+    now = [1_700_000_000_000]
+    async with opened(tmp_path, clock=lambda: now[0]) as router:
+        define = {"op": "graph.define", "key": "g", "source": "state a [start] { @on -> a }"}
+        launch = {"op": "machine.launch", "key": "m", "graph": "g", "expire_ms": 60_000}
+        results = await submit(router, define, launch, {"op": "machine.abort", "key": "m"})
+        assert [each["outcome"] for each in results] == ["applied"] * 3, results
+        cursor = await cursor_now(router)
+        now[0] += 60_000
+        await submit(router, add("other"))
+        await router.host.owners[0].tenure.checkpoint()
+        async with Mirror(router.watch(Watch(table="machines", after=cursor))) as mirror:
+            await mirror.until(lambda: mirror.cursor != cursor)
+    assert mirror.values == {("machines", "m"): None}
+
+
 async def test_a_drop_during_the_first_listing_loses_nothing(router):
     await submit(router, *(add(f"k{n:03}") for n in range(300)))
     async with Mirror(router.watch(Watch(table="sets"))) as first:
