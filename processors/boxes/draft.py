@@ -62,7 +62,9 @@ class Draft:
                 if error.code in refuse:
                     raise
                 path = error.path if isinstance(error, _DoesNotFit) else change.path
-                self._misfits[path] = Misfit(list(path), error.code, error.message)
+                # Of several at one place keep the least: marks do not show which came last.
+                if path not in self._misfits or error.message < self._misfits[path].message:
+                    self._misfits[path] = Misfit(list(path), error.code, error.message)
 
     def folded(self) -> Folded:
         misfits = [replace(self._misfits[path], path=list(path)) for path in sorted(self._misfits)]

@@ -6,12 +6,18 @@
   that have left it. Nothing can arrive before those, so their removals need not be kept.
 - A counter's mark is the sum of its increments after `since`. A late store or erase may fall among
   them. Reads then subtract those that it undid, until a sweep has moved `since` up to it.
+- If ops of two kinds create one field, the first wins, and the latest changes do not show which was
+  first. The settled layer keeps the stamp that opened each field, and such a read plays the queue.
 """
 
 import sys
+from collections.abc import Iterable, Sequence
 from operator import attrgetter
 from typing import Final
 
+from msgspec import UNSET
+
+from foldbox.processors.boxes import queue
 from foldbox.processors.boxes.draft import Draft
 from foldbox.processors.boxes.events import Entry, change_stamp
 from foldbox.processors.boxes.ops import Change, Path, opening, place
@@ -26,9 +32,10 @@ from foldbox.schemas.boxes import (
     BoxRecount,
     BoxSettled,
     Folded,
+    Misfit,
 )
 from foldbox.schemas.errors import Rejected
-from foldbox.schemas.values import INT_MAX, INT_MIN
+from foldbox.schemas.values import INT_MAX, INT_MIN, Json
 
 _RESETS: Final = ("store", "erase")
 
@@ -47,18 +54,43 @@ def add(step: Step, box: BoxHeader, stamp: str, index: int, change: Change) -> N
     return None
 
 
-def fold(view: View, box: BoxHeader, *, settled_only: bool = False) -> Folded:
-    marks = _all(view, box, BoxSettled)
-    if not settled_only:
-        marks += _all(view, box, BoxMark)
-    changes = []
-    for mark in sorted(marks, key=attrgetter("stamp")):
-        if mark.verb == "inc" and type(mark) is BoxMark:
+def fold(view: View, box: BoxHeader) -> Folded:
+    live = _all(view, box, BoxMark)
+    for mark in live:
+        if mark.verb == "inc":
             _take_out_undone(view, box, mark, sys.maxsize)
-        changes.append(Change(mark.verb, mark.path, mark.value))
-    draft = Draft()
-    draft.apply(changes)
-    return draft.folded()
+    marks = _all(view, box, BoxSettled) + live
+    folded = _play(marks).folded()
+    if _is_contested(marks, folded.conflicts):
+        return first(view, box).play(queue.since(view, box, box.swept)).folded()
+    return folded
+
+
+def first(view: View, box: BoxHeader) -> Draft:
+    """The value at the start of the queue."""
+    return _play(_all(view, box, BoxSettled))
+
+
+def _play(marks: Iterable[BoxMark]) -> Draft:
+    draft, in_order = Draft(), sorted(marks, key=attrgetter("stamp"))
+    draft.apply(Change(mark.verb, mark.path, mark.value) for mark in in_order)
+    return draft
+
+
+def _is_contested(marks: list[BoxMark], misfits: list[Misfit]) -> bool:
+    """Whether some misfit is at a field whose type no stored value has settled."""
+    for depth in {len(misfit.path) for misfit in misfits}:
+        resets = (mark for mark in marks if mark.verb in _RESETS and len(mark.path) <= depth)
+        stored = _play(resets).folded().value
+        if any(_find(stored, each.path) is UNSET for each in misfits if len(each.path) == depth):
+            return True
+    return False
+
+
+def _find(value: Json, path: Sequence[str]) -> Json:
+    for field in path:
+        value = value.get(field, UNSET) if type(value) is dict else UNSET
+    return value
 
 
 def _all(view: View, box: BoxHeader, layer: type[BoxMark]) -> list[BoxMark]:
@@ -149,6 +181,7 @@ def clear_the_way(step: Step, box: BoxHeader, entry: Entry) -> bool:
 def settle(step: Step, box: BoxHeader, entry: Entry) -> None:
     """Move the oldest event in the queue to the settled layer, after `clear_the_way`."""
     for index, (stamp, change) in enumerate(entry.stamped()):
+        _note_openings(step, box, stamp, change)
         if change.verb == "inc":
             _settle_increment(step, box, stamp, change)
             continue
@@ -159,9 +192,18 @@ def settle(step: Step, box: BoxHeader, entry: Entry) -> None:
             _clear(step, box, change.path, limits.box_changes_max)
         if change.verb in ("del", "erase") and not _hides_a_stored_value(step, box, change):
             step.delete(BoxSettled, name)
-            erased = change.verb == "erase"
-            change = opening(change.path[:-1], "dict") if erased else opening(change.path, "set")
-        keep(step, box, stamp, change)
+        elif change.verb != "open":
+            keep(step, box, stamp, change)
+
+
+def _note_openings(step: Step, box: BoxHeader, stamp: str, change: Change) -> None:
+    """Keep the dicts and the set that a change is the first to create, as its own mark may go."""
+    openings = [opening(change.path[:depth], "dict") for depth in range(len(change.path))]
+    if change.verb in ("add", "del", "open"):
+        openings.append(change if change.verb == "open" else opening(change.path, "set"))
+    for each in openings:
+        if step.get(BoxSettled, f"{box.epoch} {each.cell}") is None:
+            keep(step, box, stamp, each)
 
 
 def keep(step: Step, box: BoxHeader, stamp: str, change: Change) -> None:
@@ -187,9 +229,9 @@ def _settle_increment(step: Step, box: BoxHeader, stamp: str, change: Change) ->
     elif live and counted and live.since < stamp:
         live.value -= change.value
         step.put(live, here + "total")
-    settled = step.get(BoxSettled, here + "total")
-    total = change.value + (settled.value if settled else 0)
-    step.put(BoxSettled(stamp, "inc", change.path, total), here + "total")
+    settled = step.get(BoxSettled, here + "total") or BoxSettled(stamp, "inc", change.path, 0)
+    settled.value += change.value
+    step.put(settled, here + "total")
 
 
 def _hides_a_stored_value(view: View, box: BoxHeader, removal: Change) -> bool:
@@ -197,13 +239,9 @@ def _hides_a_stored_value(view: View, box: BoxHeader, removal: Change) -> bool:
     path = removal.path
     for depth in range(len(path) - (removal.verb == "erase"), -1, -1):
         if stored := view.get(BoxSettled, f"{box.epoch} {place(path[:depth])}reset"):
-            value = stored.value
-            for field in path[depth:]:
-                if type(value) is not dict or field not in value:
-                    return False
-                value = value[field]
+            value = _find(stored.value, path[depth:])
             if removal.verb == "erase":
-                return True
+                return value is not UNSET
             # Python takes `true` for `1` here, which at worst keeps a needless mark.
             return type(value) is list and removal.value in value
     return False

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from foldbox.processors import times
 from foldbox.processors.boxes import history, marks, queue, snapshots
-from foldbox.processors.boxes.draft import Draft, check_kind
+from foldbox.processors.boxes.draft import check_kind
 from foldbox.processors.boxes.events import check_size, time_of
 from foldbox.processors.boxes.ops import reset
 from foldbox.processors.boxes.table import admit, new_box
@@ -96,7 +96,7 @@ def replica(view: View, _: BoxReplica) -> Replica | None:
     entries = list(queue.since(view, box, box.swept))
     base = None
     if box.horizon:
-        start = snapshots.first(view, box) if box.replaying else _settled(view, box)
+        start = (snapshots if box.replaying else marks).first(view, box)
         past = start.play(entry for entry in entries if entry.stamp <= box.horizon).folded()
         digest = hashlib.blake2b(f"{box.origin} {box.horizon}".encode(), digest_size=16).hexdigest()
         base = ReplicaBase(
@@ -113,7 +113,3 @@ def replica(view: View, _: BoxReplica) -> Replica | None:
         base=base,
         origin=box.origin,
     )
-
-
-def _settled(view: View, box: BoxHeader) -> Draft:
-    return Draft(marks.fold(view, box, settled_only=True))

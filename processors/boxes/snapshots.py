@@ -46,7 +46,7 @@ def begin(step: Step, box: BoxHeader, since: str) -> Replaying:
         if rows and step.scan(layer, prefix, limit=1, after=rows[-1][0]):
             cause = f"this box's rows exceed {most:,} bytes, too much for `delete_pair` or your ops"
             raise Rejected("too_large", cause)
-    size = _save(step, box, box.swept, marks.fold(step, box, settled_only=True), 0)
+    size = _save(step, box, box.swept, marks.first(step, box).folded(), 0)
     if box.events:
         size = _save(step, box, box.newest, marks.fold(step, box), box.events)
         step.later(

@@ -138,3 +138,28 @@ def test_sets_and_dicts_merge_exactly_however_short_their_queues(kind):
         assert {box.merge(each) for each in (c, a, b, a)} <= {"applied", "no_change"}
         for value in a.merge(b).truncate(0).merge(c).value, c.merge(b, a, c).value, box.value:
             assert same(value, right_value(events)), seed
+
+
+def careless_op(rng, depth=0):
+    """An op on a field, with no regard for what the field holds."""
+    name = rng.choice("ab")
+    inner = [["inc", 1], ["add", rng.randrange(2)], ["del", rng.randrange(2)], ["merge", {}]]
+    inner += [careless_op(rng, depth + 1)] * 3 if depth < 2 else []
+    if rng.random() < 0.8:
+        return ["update", name, [rng.choice(inner)]]
+    return rng.choice([["erase", name], ["store", name, rng.choice([1, [0], {"a": 2}, "text"])]])
+
+
+def test_misfits_depend_on_neither_arrival_nor_truncation(steps):
+    for seed in SEEDS:
+        rng, bench = random.Random(seed), Bench(MemoryStore())
+        events = [Event(at, [careless_op(rng), careless_op(rng)]) for at in range(15)]
+        replayed, shuffled = Box(bench, "replayed"), Box(bench, "shuffled")
+        replayed.modify(["delete_pair", "none", 0], at=-1)
+        for event in events:
+            replayed.modify(*event.ops, at=event.at)
+        for event in rng.sample(events, len(events)):
+            shuffled.modify(*event.ops, at=event.at)
+        for n in range(15, -1, -3):
+            shuffled.send("truncate", n=n)
+            assert shuffled.read() == replayed.read(), seed

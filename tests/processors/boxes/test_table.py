@@ -91,9 +91,9 @@ def test_a_misfit_inside_a_dict_is_listed_whatever_the_order(bench):
 
 def test_two_kinds_of_op_on_a_new_field_are_listed_whatever_the_order(bench):
     events = [(1, ["field_union", "k", ["a"]]), (2, ["update", "k", [["inc", 1]]])]
-    first, second = in_every_order(bench, events)
-    assert first == second
-    assert first["conflicts"][0]["path"] == ["k"]
+    for read in in_every_order(bench, [*events, (3, ["field_union", "k", ["a"]])]):
+        assert read["value"] == {"k": ["a"]}
+        assert read["conflicts"][0]["path"] == ["k"]
 
 
 def test_a_misfit_outlasts_truncation_until_its_field_is_stored(box):
