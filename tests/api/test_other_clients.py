@@ -1,7 +1,9 @@
 """Foldbox as a team sees it that has only the topics and the schemas, and librdkafka."""
 
 import json
+import re
 import zlib
+from pathlib import Path
 
 import confluent_kafka as kafka
 import pytest
@@ -12,6 +14,7 @@ from support import avro
 from support.hosts import Cluster, wait_for
 
 PARTITIONS = 4
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture(scope="module")
@@ -123,3 +126,13 @@ def test_a_plain_consumer_of_the_sets_topic_sees_the_same_state_as_http(workers,
 
     assert len(expected) == 6
     wait_for(lambda: consumed() == expected)
+
+
+def test_the_manuals_examples_run(workers, db, monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    page = (ROOT / "docs" / "topics.md").read_text("utf-8")
+    for example in re.findall(r"```python\n(.*?)```", page, re.DOTALL):
+        example = example.replace("localhost:9092", workers.brokers)
+        exec(example.replace('"foldbox', f'"{workers.namespace}'), {})
+    assert wait_for(lambda: members(db, "cart-7")) == [{"tea": 2}]
+    assert capsys.readouterr().out.count("'present': True") == 4
