@@ -31,9 +31,12 @@ from foldbox.schemas.system import Job, Jobs, Letter, Outbox, Progress, Timer
 class View(Rows):
     """The live rows of one key at the log's time `now`. `shared` has the partition's own."""
 
-    __slots__ = ("erasures", "key", "now", "shared")
+    __slots__ = ("erasures", "key", "now", "partition", "partitions", "shared")
 
-    def __init__(self, storage: Storage, key: str, now: int) -> None:
+    def __init__(
+        self, storage: Storage, key: str, now: int, partition: int = 0, partitions: int = 1
+    ) -> None:
+        self.partition, self.partitions = partition, partitions
         self.shared = Rows(storage, "!")
         self.key = key
         self.now = now
@@ -48,7 +51,7 @@ class View(Rows):
 
     def of(self, key: str) -> "View":
         """Another key of this partition, for surveys. A fold keeps to its own."""
-        return View(self.storage, key, self.now)
+        return View(self.storage, key, self.now, self.partition, self.partitions)
 
     def prefix_of(self, key: str) -> str:
         name = names.part(key)
@@ -66,23 +69,24 @@ class Step(View):
         "item",
         "mailed",
         "offset",
-        "partition",
-        "partitions",
         "prefixes",
         "salt",
         "serial",
         "timers",
+        "unprompted",
         "unrepeatable",
         "urgent",
     )
 
     def __init__(self, storage: Storage, partition: int, progress: Progress) -> None:
-        super().__init__(storage, "", progress.clock)
-        self.partition, self.partitions, self.salt = partition, progress.partitions, progress.salt
+        super().__init__(storage, "", progress.clock, partition, progress.partitions)
+        self.salt = progress.salt
         self.offset, self.item = progress.offset, progress.item
         self.serial, self.debt = progress.serial, progress.debt
         self.after_verdict: list[Command | Unreadable] = []
         """Commands to fold straight after this one, even if its verdict undoes it."""
+        self.unprompted: str | None = None
+        """The op of the timer or sweep that is being folded, which no record in the log holds."""
         self.unrepeatable = False
         """Set it when a verdict rests on users' code: answers then wait for the checkpoint."""
         self.urgent = False

@@ -1,9 +1,10 @@
 """Why a key is as it is: what the log holds about it."""
 
-from msgspec import Struct
+from msgspec import Raw, Struct
 
-from foldbox.schemas.base import PageSize, Read
+from foldbox.schemas.base import Outcome, PageSize, Read, Row, row
 from foldbox.schemas.machines import Status
+from foldbox.schemas.names import number
 from foldbox.schemas.values import Json
 
 
@@ -14,6 +15,32 @@ class Move(Struct, gc=False):
     target: str
     status: Status
     trigger: str | None
+
+
+@row("system", "moved")
+class Moved(Row):
+    """The moves that a machine made in one turn, and where the log then stood."""
+
+    turn: int
+    time: int
+    offset: int
+    item: int
+    moves: list[Move]
+    unprompted: str | None = None
+    """The op of the timer or sweep that began the turn, if no command in the log did."""
+
+
+@row("system", "replayed")
+class Replay(Row):
+    """A dead letter's command as it was folded, named by `place_name`."""
+
+    command: Raw
+    outcome: Outcome
+
+
+def place_name(time: int, offset: int, item: int) -> str:
+    """Time leads, because rows outlive their offsets when a store is moved."""
+    return f"{number(time)} {number(offset)} {number(item)}"
 
 
 class HistoryEntry(Struct, gc=False):

@@ -173,6 +173,8 @@ class Machine(Row):
     expire_ms: int | None = None
     expiry: str | None = None
     """The handle of the timer that will remove it."""
+    turns: int = 0
+    """How many turns have moved it."""
 
 
 @row("machines", "queued")

@@ -106,7 +106,7 @@ class Partition:
         return READERS[type(query)](self.view(key), query)
 
     def view(self, key: str = "") -> View:
-        return View(self._overlay, key, self.step.now)
+        return self.step.of(key)
 
     def opening_commands(self) -> list[Command]:
         return [command for opener in OPENERS for command in opener(self.view())]

@@ -104,7 +104,7 @@ class Program:
         state = self.states[run.state]
         if state.leave and not run.left and (number := state.leave.execute(run, number)):
             return _pause(run, trigger, "leave", number)
-        run.move(state.handlers[trigger].target or run.state)
+        run.move(state.handlers[trigger].target or run.state, trigger)
         return self._enter(run, trigger, 0)
 
     def _enter(self, run: Run, trigger: str | None, number: int) -> Continuation | None:

@@ -22,7 +22,7 @@ class Run(Meter, ABC):
     answer: Value  # of the call that the step has just waited for
 
     @abstractmethod
-    def move(self, state: str) -> None:
+    def move(self, state: str, trigger: str | None = None) -> None:
         """Change `state`, between the leave hooks and the enter hooks."""
 
     @abstractmethod

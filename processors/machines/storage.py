@@ -1,6 +1,6 @@
 """Reading and writing a machine's row, together with all that has to change when it does."""
 
-from foldbox.processors.machines import graphs, timers
+from foldbox.processors.machines import graphs, timers, trail
 from foldbox.processors.step import Step
 from foldbox.schemas.calls import Call
 from foldbox.schemas.machines import LIVE, Machine, MachineExpired, MachineIndex, Queued, Status
@@ -79,5 +79,6 @@ def delete(step: Step, machine: Machine) -> None:
         step.shared.delete(Call, name)
     if machine.expiry:
         step.cancel(machine.expiry)
+    trail.delete(step, machine)
     step.delete(Machine)
     relocate(step, machine, (machine.state, machine.status), None)

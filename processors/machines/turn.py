@@ -20,12 +20,13 @@ from msgspec import Raw
 from foldbox.processors import language
 from foldbox.processors.language.run import Run
 from foldbox.processors.language.values import ScriptError, Value, stored
-from foldbox.processors.machines import actions, graphs, storage, timers
+from foldbox.processors.machines import actions, graphs, storage, timers, trail
 from foldbox.processors.step import Step
 from foldbox.schemas import limits
 from foldbox.schemas.calls import Call, Failure, Request, call_name
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
+from foldbox.schemas.history import Move
 from foldbox.schemas.language import Continuation
 from foldbox.schemas.machines import ChildLaunch, Fault, Machine, Status, Wait
 
@@ -33,7 +34,7 @@ FAILED, LATE, DROPPED = actions.CALL_TRIGGERS
 
 
 class Turn(Run):
-    __slots__ = ("actor", "allowance", "children", "machine", "place", "program", "step")
+    __slots__ = ("actor", "allowance", "children", "machine", "moves", "place", "program", "step")
 
     def __init__(self, step: Step, machine: Machine, actor: str | None = None) -> None:
         self.step, self.machine, self.actor = step, machine, actor
@@ -42,6 +43,7 @@ class Turn(Run):
         self.steps, self.irregular, self.left = limits.script_steps_max, False, machine.left
         self.place: storage.Place | None = machine.state, machine.status
         self.children: list[ChildLaunch] = []
+        self.moves: list[Move] = []
         self.allowance = limits.launch_chain_max
 
     def handles(self, trigger: str) -> bool:
@@ -121,6 +123,7 @@ class Turn(Run):
             self._overflow(f"ctx grew to {len(ctx)} bytes, and the limit is {limits.ctx_bytes_max}")
         elif (machine.queue or machine.wait) and len(encode(machine)) > limits.machine_bytes_max:
             self._overflow("the payloads that the machine is holding are too large to store")
+        self._leave_trail()
         step.put(machine)
         machine.ctx = self.ctx
         if self.place != (place := (machine.state, machine.status)):
@@ -128,6 +131,15 @@ class Turn(Run):
         for child in self.children:
             child.allowance = self.allowance // len(self.children)
             step.send(child)
+
+    def _leave_trail(self) -> None:
+        moves, status = self.moves, self.machine.status
+        if moves and status == "finished":
+            moves[-1].status = status
+        elif status != (moves[-1].status if moves else self.place and self.place[1]):
+            moves.append(Move(self.state, self.state, status, None))
+        if moves:
+            trail.add(self.step, self.machine, moves)
 
     def _overflow(self, message: str) -> None:
         machine, saved = self.machine, self.step.get(Machine)
@@ -169,7 +181,8 @@ class Turn(Run):
 
     # What compiled code asks of its host.
 
-    def move(self, state: str) -> None:
+    def move(self, state: str, trigger: str | None = None) -> None:
+        self.moves.append(Move(self.state or None, state, self.machine.status, trigger))
         self.state, self.left, self.machine.since = state, False, self.now
 
     def act(self, action: str, arguments: list[Value], *, kept: bool) -> Value:
