@@ -12,15 +12,16 @@ from typing import Final
 
 from msgspec import Raw
 
-from foldbox.processors import memos, requests, tables  # noqa: F401
+from foldbox.processors import dead_letters, memos, requests, tables  # noqa: F401
 from foldbox.processors.registry import FOLDS, folds
 from foldbox.processors.step import Step
 from foldbox.schemas import limits, names
-from foldbox.schemas.base import APPLIED, NO_CHANGE, Command, Internal, Verdict
+from foldbox.schemas.base import APPLIED, NO_CHANGE, Command, Internal, Verdict, op_of
 from foldbox.schemas.codec import Unreadable, decode_item, encode
+from foldbox.schemas.dead_letters import DeadLetterReplay, Retry
 from foldbox.schemas.errors import Rejected, StoreError
 from foldbox.schemas.results import Receipt, encode_result, encode_verdict, refusal
-from foldbox.schemas.system import Announce, DeadLetter, Job, Jobs, Tick
+from foldbox.schemas.system import Announce, DeadLetter, Job, Jobs, Skipped, Tick
 
 logger = logging.getLogger(__name__)
 
@@ -95,7 +96,9 @@ class Dispatcher:
 
     def _run_own(self, data: Raw) -> None:
         command = decode_item(bytes(data))
+        self.step.unprompted = op_of(type(command)) if isinstance(command, Command) else ""
         self.run(command)
+        self.step.unprompted = None
         if isinstance(command, Internal) and command.shows and command.key:
             self.step.key = command.key
             memos.note_unprompted(self.step)
@@ -169,11 +172,26 @@ class Dispatcher:
         self.step.after_verdict.clear()
         cause = traceback.format_exception_only(bug)[-1].strip()
         error = Rejected("internal_error", f"a bug in Foldbox stopped this command: {cause}")
-        return self._park(Unreadable(encode(command), error, command.key, command.id))
+        data = command.letter.data if isinstance(command, Retry) else encode(command)
+        return self._park(Unreadable(data, error, command.key, command.id), type(command))
 
-    def _park(self, unreadable: Unreadable) -> bytes:
+    def _park(self, unreadable: Unreadable, kind: type[Command] | None = None) -> bytes:
+        step, (_, error, key, _) = self.step, unreadable
+        name = dead_letters.new_name(step)
+        skipped = Skipped(error.code, op_of(kind) if kind else None, step.unprompted is not None)
+        step.shared.put(skipped, name)
+        step.unrepeatable = True  # another release, or another try, might have folded it
+        if kind is not DeadLetterReplay:  # whose letter is still parked
+            self.dead_letters.append(letter := self._letter(unreadable))
+            dead_letters.keep(step, letter, name)
+        self.rejections += 1
+        result = self._result(unreadable, encode(refusal(error)))
+        self.results.append((key, result))
+        return result
+
+    def _letter(self, unreadable: Unreadable) -> DeadLetter:
         step, (data, error, key, _) = self.step, unreadable
-        letter = DeadLetter(
+        return DeadLetter(
             partition=step.partition,
             offset=step.offset,
             item=step.item,
@@ -184,14 +202,6 @@ class Dispatcher:
             size=len(data),
             key=key,
         )
-        step.serial += 1
-        step.shared.put(letter, " ".join(map(names.number, (step.offset, step.item, step.serial))))
-        step.unrepeatable = True  # another release, or another try, might have folded it
-        self.dead_letters.append(letter)
-        self.rejections += 1
-        result = self._result(unreadable, encode(refusal(error)))
-        self.results.append((key, result))
-        return result
 
 
 @folds(Tick)

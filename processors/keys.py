@@ -11,13 +11,15 @@ from foldbox.processors.rows import LAST, Storage
 from foldbox.processors.step import Step, View
 from foldbox.schemas import codec, limits
 from foldbox.schemas.base import APPLIED, TABLE_LETTERS, Command, Listing, Verdict, op_of
+from foldbox.schemas.dead_letters import ParkedUnder
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.keys import Atomic, CalledOff, Erase, Erased, EraseSweep, Keys, Together
 from foldbox.schemas.names import part, text_of
-from foldbox.schemas.system import Memo
+from foldbox.schemas.system import DeadLetter, Memo
 from foldbox.schemas.values import Json
 
 _LETTERS = list(TABLE_LETTERS.values())
+_PARKED = f"{ParkedUnder.kind} "
 
 
 @folds(Atomic)
@@ -90,7 +92,7 @@ def erase(step: Step, _: Erase) -> Verdict:
     for eraser in ERASERS:
         eraser(step)
     generation = step.generation + 1
-    step.shared.put(Erased(generation, step.now, step.position), part(step.key))
+    step.shared.put(Erased(generation, step.now, step.position, step.item), part(step.key))
     step.erasures = True
     step.prefixes.pop(step.key, None)
     step.prefix = step.prefix_of(step.key)
@@ -119,8 +121,11 @@ def _delete_rows(step: Step, letter: str, below: int, after: str | None) -> str 
     rows = step.storage.scan(low, high, limits.sweep_rows_max, bytes_max=limits.page_bytes_max)
     more = rows and step.storage.scan(f"{rows[-1][0]}\0", high, 1)
     for address, _ in rows:
-        if int(address.split(" ", 2)[1]) < below:
+        _, generation, rest = address.split(" ", 2)
+        if int(generation) < below:
             step.storage.put(address, b"")
+            if rest.startswith(_PARKED):
+                step.shared.delete(DeadLetter, rest.removeprefix(_PARKED))
     return rows[-1][0].removeprefix(base) if more else None
 
 

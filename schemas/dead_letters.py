@@ -8,7 +8,8 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from foldbox.schemas import limits
-from foldbox.schemas.base import Command, Key, Survey, Verdict
+from foldbox.schemas.base import Command, Internal, Key, Row, Survey, Verdict, row
+from foldbox.schemas.system import DeadLetter
 
 
 class Parked(Struct):
@@ -59,7 +60,23 @@ class DeadLetterDrop(Command, tag="dead_letter.drop"):
 
 
 class Replayed(Verdict, kw_only=True, frozen=True):
-    about: str
-    """The key of the command that was replayed."""
+    commands: int
     forwarded: bool
-    """That key lives in another partition. If the command fails there, it is parked there."""
+    """They went to their keys as messages. One that fails there is listed again, under a new id."""
+
+
+class Park(Internal, tag="dead_letter.park"):
+    """A letter on its way to its key's partition."""
+
+    letter: DeadLetter
+
+
+class Retry(Internal, tag="dead_letter.retry"):
+    """A replayed command on its way to its key, in the letter that it will be if it fails."""
+
+    letter: DeadLetter
+
+
+@row("system", "parked-under")
+class ParkedUnder(Row):
+    """A row of a key's own, which has the name of one of its dead letters."""

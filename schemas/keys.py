@@ -52,6 +52,7 @@ class Erased(Row):
     generation: int
     time: int
     position: str
+    item: int = 0
 
 
 class Keys(Survey):

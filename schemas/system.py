@@ -157,6 +157,20 @@ class WriterSchema(Row):
     text: str
 
 
+@row("system", "skipped")
+class Skipped(Row):
+    """Named by the offset, item and serial at which something was parked. It is kept for good.
+
+    A replay of the log must skip the same command, even once its letter has been dealt with.
+    """
+
+    code: str
+    op: str | None = None
+    """None if it could not be read."""
+    unprompted: bool = False
+    """It was a timer or a sweep, not the command at this place in the log."""
+
+
 @row("system", "parked")
 class DeadLetter(Row, omit_defaults=False):
     """A command that could not be read, or that met a bug. `data` may be only its beginning."""

@@ -107,7 +107,8 @@ def test_a_bug_undoes_its_command_and_parks_it_and_the_id_can_be_tried_again(
     assert (result["id"], result["code"]) == ("a", "internal_error")
     assert "KeyError: 'oops'" in result["message"]
     assert bench.partitions[0].step.unrepeatable
-    assert [address.split()[0] for address in bench.rows("y")] == ["y!checkpoint", "y!parked"]
+    kinds = [address.split()[0] for address in bench.rows("y")]
+    assert kinds == ["y!checkpoint", "y!parked", "y!skipped", "yk"]
     assert members(bench) == [1]
     monkeypatch.undo()
     assert bench.append(bench.dead_letters[0].data)[0]["outcome"] == "applied"

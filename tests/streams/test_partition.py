@@ -98,6 +98,7 @@ def test_the_workload_applies_commands_of_every_table():
             if result["outcome"] == "applied":
                 applied.add(command["op"])
     assert {op.partition(".")[0] for op in COMMANDS.keys() - applied} <= {
+        "dead_letter",
         op.partition(".")[0] for op in applied | {"store"}
     }
     assert applied >= {"box.truncate", "log.compact", "log.free", "record.unique", "set.expire"}
