@@ -73,6 +73,8 @@ class Progress(Row, omit_defaults=False):
     serial: int = 0
     debt: int = 0
     """Writes that the sweeps have yet to catch up with."""
+    importing: str = ""
+    """The digest of an export whose import has not finished."""
 
 
 @row("system", "settings")

@@ -9,16 +9,16 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Final
 
-from foldbox.processors.rows import LAST
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.schemas.names import number
 from foldbox.streams.folder import open_folder
-from foldbox.streams.log import Appended, Batch, Checkpoint
+from foldbox.streams.log import Appended, Batch, Checkpoint, Gone
 from foldbox.streams.owner import Owner
 from foldbox.streams.store import Shelf, Store
 from foldbox.streams.tenure import Service
 
 _READ_BYTES_MAX: Final = 1 << 20
+_START: Final = "~start"  # where a trimmed log begins; it sorts after every record
 
 
 def wall_clock() -> int:
@@ -31,7 +31,7 @@ class FolderLog:
     partition, partitions = 0, 1
 
     def __init__(self, shelf: Shelf, clock: Callable[[], int]) -> None:
-        self._shelf, self._clock = shelf, clock
+        self.store, self._shelf, self._clock = shelf.store, shelf, clock
         self._end = self._find_end()
 
     def now(self) -> int:
@@ -61,9 +61,11 @@ class FolderLog:
         return record
 
     async def read(self, offset: int) -> Batch:
+        if offset < (start := self.start):
+            raise Gone(f"offsets {offset} to {start - 1} of the log have been trimmed")
         records: list[Appended] = []
         size = 0
-        for name, stored in self._shelf.range(number(offset), LAST):
+        for name, stored in self._shelf.range(number(offset), _START):
             records.append(Appended(int(name[1:]), int.from_bytes(stored[:8]), stored[8:]))
             if (size := size + len(stored)) >= _READ_BYTES_MAX:
                 break
@@ -72,9 +74,18 @@ class FolderLog:
     async def end(self) -> int:
         return self._end
 
+    @property
+    def start(self) -> int:
+        return int(self._shelf.get(_START) or 0)
+
+    def trim(self, below: int) -> None:
+        """The new start is synced first, so that even an emptied log knows its next offset."""
+        self._shelf.write([(_START.encode(), b"%d" % max(below, self.start))], sync=True)
+        self._shelf.clear(below=number(below))
+
     def _find_end(self) -> int:
-        last = next(self._shelf.range("", LAST, reverse=True), None)
-        return int(last[0][1:]) + 1 if last else 0
+        last = next(self._shelf.range("", _START, reverse=True), None)
+        return int(last[0][1:]) + 1 if last else self.start
 
 
 class EmbeddedHost:

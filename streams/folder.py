@@ -21,7 +21,7 @@ def is_store(folder: Path) -> bool:
     return (folder / "foldbox.json").is_file()
 
 
-def open_folder(folder: Path, role: Role) -> Store:
+def open_folder(folder: Path, role: Role, snapshot: bool = False) -> Store:
     """An embedded folder is the only copy of its data, so no worker may take it for a cache."""
     path = folder / "foldbox.json"
     try:
@@ -34,7 +34,7 @@ def open_folder(folder: Path, role: Role) -> Store:
             draft.replace(path)
     except (OSError, msgspec.DecodeError) as error:
         raise StoreError(f"{folder} cannot be used as a data folder: {error}") from error
-    return Store(folder / "rocksdb")
+    return Store(folder / "rocksdb", snapshot)
 
 
 def _check(folder: Path, stamp: Stamp, role: Role) -> None:

@@ -3,8 +3,13 @@
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import DeadLetter, Progress
 from foldbox.streams.store import Shelf
+
+
+class Gone(StoreError):
+    """The log no longer goes back to this offset."""
 
 
 class Record(Protocol):
@@ -72,7 +77,7 @@ class Log(Protocol):
         """Add a record to any partition's log, and return once it is durable."""
 
     async def read(self, offset: int) -> Batch:
-        """Some records from `offset` on."""
+        """Some records from `offset` on. Raises `Gone` if that has been dropped."""
 
     async def end(self) -> int:
         """An offset beyond every record that anyone had folded when this was called."""

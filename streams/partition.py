@@ -68,13 +68,16 @@ class Partition:
         waiting = len(overlay.changes) + len(self.dispatcher.results)
         return waiting >= _CHANGED_ROWS_MAX or overlay.written_bytes >= _CHANGED_BYTES_MAX
 
-    def fold(self, batch: Batch) -> Iterator[None]:
-        """Fold what is new in `batch`. Wherever this yields, the caller may cut a checkpoint."""
+    def fold(self, batch: Batch, stepwise: bool = False) -> Iterator[None]:
+        """Fold what is new in `batch`. Wherever this yields, the caller may cut a checkpoint.
+
+        If `stepwise`, it yields at every place where any owner could have cut one.
+        """
         step, run, look_up = self.step, self.dispatcher.run, self.schemas.look_up
         assert batch.start <= step.offset, "a batch must not skip records"
         yield from self._fire_timers()  # the last checkpoint may have been cut among these
         yield from self._sweep()
-        allowance = _BYTES_PER_PAUSE
+        allowance = per_pause = -1 if stepwise else _BYTES_PER_PAUSE
         for record in batch.records:
             offset, value = record.offset, record.value
             if offset < step.offset:
@@ -95,7 +98,7 @@ class Partition:
                 if step.busy:
                     yield from self._owe_sweep()
                 if (allowance := allowance - cost) < 0:
-                    allowance = _BYTES_PER_PAUSE
+                    allowance = per_pause
                     yield
             self.folded += step.item
             step.offset, step.item = offset + 1, 0
@@ -170,6 +173,11 @@ def check_compatible(progress: Progress, partitions: int) -> None:
         raise StoreError(
             f"this store has format {progress.format}, and this release of Foldbox reads up to "
             f"{FORMAT}; upgrade Foldbox"
+        )
+    if progress.importing:
+        raise StoreError(
+            "an import into this store has not finished. Stop the workers, and run "
+            "`foldbox import` again with the same file."
         )
     if progress.partitions != partitions:
         raise StoreError(

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final
 
 from rocksdict import (
+    AccessType,
     BlockBasedOptions,
     Cache,
     DBCompressionType,
@@ -20,21 +21,31 @@ from foldbox.schemas.errors import StoreError
 
 _BLOCK_CACHE_BYTES: Final = 64 << 20
 _WRITE_BUFFER_BYTES: Final = 32 << 20
+_SNAPSHOT_TRIES_MAX: Final = 50
 
 
 class Store:
     """Raises `StoreError` for every failure: RocksDB's own are bare `Exception`s."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, snapshot: bool = False) -> None:
+        """A `snapshot` is for reading only, and may be taken while another process writes."""
         self.folder = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self.db = Rdict(str(folder), _options())
+            self.db = _open_snapshot(folder) if snapshot else Rdict(str(folder), _options())
         except Exception as error:
             raise self.failure(error) from error
 
     def shelf(self, name: str | int) -> "Shelf":
         return Shelf(self, f"{name}/".encode())
+
+    def compact(self) -> None:
+        """Rewrite the files now, without what has been deleted."""
+        try:
+            self.db.flush()
+            self.db.compact_range(None, None)
+        except Exception as error:
+            raise self.failure(error) from error
 
     def close(self) -> None:
         self.db.close()
@@ -54,14 +65,14 @@ class Shelf:
     """An ordered map from address to bytes. An empty value stands for no row."""
 
     def __init__(self, store: Store, prefix: bytes) -> None:
-        self._store = store
+        self.store = store
         self._prefix = prefix
 
     def get(self, address: str) -> bytes:
         try:
-            return self._store.db.get(self._prefix + address.encode()) or b""
+            return self.store.db.get(self._prefix + address.encode()) or b""
         except Exception as error:
-            raise self._store.failure(error) from error
+            raise self.store.failure(error) from error
 
     def range(self, low: str, high: str, reverse: bool = False) -> Iterator[tuple[str, bytes]]:
         """The rows from `low` up to, but without, `high`."""
@@ -69,14 +80,14 @@ class Shelf:
         bounds = ReadOptions()
         bounds.set_iterate_upper_bound(beyond)  # rocksdict's lower bound sets this one too
         try:
-            cursor = self._store.db.iter(bounds)
+            cursor = self.store.db.iter(bounds)
             cursor.seek_to_last() if reverse else cursor.seek(first)
             while cursor.valid() and (key := cursor.key()) >= first:
                 yield key[len(self._prefix) :].decode(), cursor.value()
                 cursor.prev() if reverse else cursor.next()
             cursor.status()
         except Exception as error:
-            raise self._store.failure(error) from error
+            raise self.store.failure(error) from error
 
     def write(self, rows: Iterable[tuple[bytes, bytes | None]], sync: bool = False) -> None:
         """Store rows, by their addresses in UTF-8, all or none. `sync` waits for the disk."""
@@ -98,9 +109,26 @@ class Shelf:
 
     def _commit(self, batch: WriteBatch, sync: bool) -> None:
         try:
-            self._store.db.write(batch, _write_options(sync))
+            self.store.db.write(batch, _write_options(sync))
         except Exception as error:
-            raise self._store.failure(error) from error
+            raise self.store.failure(error) from error
+
+
+def _open_snapshot(folder: Path) -> Rdict:
+    """Opening reads the list of tables, and then the write-ahead logs. A flush between the two
+    would hide rows without any error, so it counts only if no file came or went meanwhile.
+    """
+    for _ in range(_SNAPSHOT_TRIES_MAX):
+        files = set(folder.iterdir())
+        try:
+            db = Rdict(str(folder), _options(), access_type=AccessType.read_only())
+        except Exception:
+            if files == set(folder.iterdir()):
+                raise
+        else:
+            if files == set(folder.iterdir()):
+                return db
+    raise StoreError("it changes too fast to be read; try again when it is less busy")
 
 
 @functools.cache

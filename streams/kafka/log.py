@@ -10,7 +10,7 @@ from foldbox.streams.kafka.link import Link
 from foldbox.streams.kafka.reader import OutOfRange
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer, first_progress
 from foldbox.streams.kafka.transactor import Transactor
-from foldbox.streams.log import Appended, Batch, Checkpoint
+from foldbox.streams.log import Appended, Batch, Checkpoint, Gone
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf
 
@@ -20,7 +20,7 @@ _CLAIM_SECONDS: Final = 0.2
 class KafkaLog:
     def __init__(self, link: Link, partition: int) -> None:
         self.partition, self.partitions = partition, link.layout.partitions
-        self._link, self._place = link, (link.commands, partition)
+        self.link, self._place = link, (link.commands, partition)
         self._just_assigned = True
         self._transactor: Transactor | None = None
         self._bookmark = Bookmark(0)
@@ -32,17 +32,17 @@ class KafkaLog:
 
     async def claim(self) -> None:
         if not self._just_assigned:
-            await self._link.check()
-            while not await self._link.is_assigned(self.partition):  # noqa: ASYNC110
+            await self.link.check()
+            while not await self.link.is_assigned(self.partition):  # noqa: ASYNC110
                 await asyncio.sleep(_CLAIM_SECONDS)
         self._just_assigned = False
 
     async def fence(self) -> None:
-        self._transactor = Transactor(self._link.cluster, self.partition)
+        self._transactor = Transactor(self.link.cluster, self.partition)
         await self._transactor.fence()
 
     async def restore(self, shelf: Shelf) -> None:
-        link = self._link
+        link = self.link
         restorer = Restorer(link.reader, link.cluster, self.partition, shelf)
         self._bookmark = await restorer.run(link.layout.tombstones_ms)
         saved = shelf.get(PROGRESS_ADDRESS)
@@ -71,17 +71,17 @@ class KafkaLog:
             await transactor.close()
 
     async def append(self, partition: int, value: bytes) -> Appended:
-        return await self._link.append(partition, value)
+        return await self.link.append(partition, value)
 
     async def read(self, offset: int) -> Batch:
         try:
-            return await self._link.reader.fetch(self._place, offset)
+            return await self.link.reader.fetch(self._place, offset)
         except OutOfRange:
-            start = (await self._link.reader.starts([self._place]))[self._place]
+            start = (await self.link.reader.starts([self._place]))[self._place]
             if start <= offset:
                 raise
-            raise StoreError(
-                f"retention has deleted offsets {offset} to {start - 1} of {self._link.commands} "
+            raise Gone(
+                f"retention has deleted offsets {offset} to {start - 1} of {self.link.commands} "
                 f"partition {self.partition} before they were folded. Set retention.ms=-1 on it. "
                 "To go on without them, `foldbox export` and `foldbox import` into a new namespace."
             ) from None
@@ -96,4 +96,4 @@ class KafkaLog:
         if previous and not previous.done():
             await asyncio.wait([previous])
         self._asking, self._next_ask = self._next_ask, None
-        return (await self._link.reader.ends([self._place]))[self._place]
+        return (await self.link.reader.ends([self._place]))[self._place]

@@ -12,6 +12,7 @@ BATCH_BYTES: Final = 1_048_588
 REQUIRED: Final[dict[str, dict[str, str]]] = {
     "commands": {"cleanup.policy": "delete", "message.timestamp.type": "LogAppendTime"},
     **{table: {"cleanup.policy": "compact"} for table in TABLE_LETTERS},
+    "base": {"cleanup.policy": "compact"},
     "results": {"cleanup.policy": "delete"},
     "dead-letters": {"cleanup.policy": "delete"},
 }
@@ -19,7 +20,7 @@ _DEFAULTS: Final[dict[str, dict[str, int]]] = {
     "commands": {"retention.ms": -1, "retention.bytes": -1},
     **{
         table: {"delete.retention.ms": _DAY_MS, "segment.ms": _DAY_MS, "segment.bytes": 128 << 20}
-        for table in TABLE_LETTERS
+        for table in (*TABLE_LETTERS, "base")
     },
     "results": {"retention.ms": 7 * _DAY_MS},
     "dead-letters": {"retention.ms": 30 * _DAY_MS},

@@ -2,8 +2,8 @@
 
 import asyncio
 import contextlib
-import random
 import logging
+import random
 from collections import deque
 from collections.abc import Iterable
 from contextvars import ContextVar

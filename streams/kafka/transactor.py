@@ -38,11 +38,11 @@ def new_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
 class Transactor:
     """Good for one tenure. After any failure, `close` it and make another."""
 
-    def __init__(self, cluster: Cluster, partition: int) -> None:
+    def __init__(self, cluster: Cluster, partition: int, role: str = "") -> None:
         self._cluster, self._partition = cluster, partition
         self._producer = new_producer(
             cluster,
-            transactional_id=f"{cluster.namespace}.partition-{partition}",
+            transactional_id=f"{cluster.namespace}.partition-{partition}{role}",
             transaction_timeout_ms=TRANSACTION_SECONDS_MAX * 1000,
         )
         overrides.commit_at_most_once(self._producer)
@@ -79,6 +79,14 @@ class Transactor:
         written = dict(zip(sent, ends, strict=True))
         bookmark.offsets |= {table: written[table] for table in TABLE_LETTERS if table in written}
         bookmark.last_row, bookmark.current_at = written["system"] - 1, began
+
+    async def commit_base(self, rows: dict[str, bytes]) -> None:
+        """Change the base, whose one topic holds the rows of every table by their addresses."""
+        pairs = ((address.encode(), data or None) for address, data in rows.items())
+        async with asyncio.timeout(TRANSACTION_SECONDS_MAX):
+            await self._producer.begin_transaction()
+            await self._send("base", self._batches(pairs, wall_clock()))
+            await self._producer.commit_transaction()
 
     def _batches(self, pairs: Iterable[Pair], timestamp: int) -> list[Any]:
         batches = [self._producer.create_batch()]

@@ -89,7 +89,7 @@ class FullDisk:
 async def test_a_full_disk_is_named_is_no_verdict_and_heals_once_there_is_room(tmp_path):
     async with opened(tmp_path) as owner:
         await add(owner, "before")
-        store = owner.log._shelf._store
+        store = owner.log.store
         store.db = FullDisk(store.db)
         with pytest.raises(OutcomeUnknown, match="is full"):
             await add(owner, "during", id="1")
