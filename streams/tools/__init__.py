@@ -1,0 +1,1 @@
+"""What operators do to a whole store: verify, export, import and trim."""
