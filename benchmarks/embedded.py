@@ -1,7 +1,6 @@
 """Foldbox on a folder, with every write synced, beside DBOS on SQLite."""
 
 import asyncio
-import itertools
 import subprocess
 import sys
 import time
@@ -43,11 +42,11 @@ def run(rig):
 
 def _one_caller(rig):
     with rig.folder() as folder, foldbox.connect(folder) as db:
-        began = time.monotonic()
-        for count in itertools.count(1):
+        began, count = time.monotonic(), 0
+        while (seconds := time.monotonic() - began) < _SECONDS * rig.scale:
             db.set(f"key-{count % 1000}").add(f"e{count}")
-            if (seconds := time.monotonic() - began) > _SECONDS * rig.scale:
-                return count / seconds
+            count += 1
+    return count / seconds
 
 
 async def _workflows(rig):
