@@ -31,7 +31,7 @@ class FolderLog:
     partition, partitions = 0, 1
 
     def __init__(self, shelf: Shelf, clock: Callable[[], int]) -> None:
-        self.store, self._shelf, self._clock = shelf.store, shelf, clock
+        self._shelf, self._clock = shelf, clock
         self._end = self._find_end()
 
     def now(self) -> int:
@@ -73,6 +73,10 @@ class FolderLog:
 
     async def end(self) -> int:
         return self._end
+
+    @property
+    def store(self) -> Store:
+        return self._shelf.store
 
     @property
     def start(self) -> int:
