@@ -124,6 +124,11 @@ class Tenure:
         if self._commits < cut:
             await self.until(lambda: self._commits >= cut)
 
+    async def saved(self) -> None:
+        """Wait for the checkpoint that holds all that has been folded so far."""
+        cut = self._cuts + self._unsaved
+        await self.until(lambda: self._commits >= cut)
+
     async def deliver_mail(self) -> None:
         """Wait until the messages sent so far are in their targets' logs."""
         shared = self.partition.step.shared
