@@ -64,8 +64,9 @@ class Update(Struct):
 async def feed(owner: Owner, watch: Watch) -> AsyncGenerator[Update, None]:
     """Here `watch.after` is a place in this partition. Raises `Unavailable` at a hand-over."""
     tenure = await owner.serving()
+    await tenure.catch_up()
+    await tenure.saved()  # or the next checkpoint would give what came before the watch as news
     with _Hub.of(tenure).inbox(watch) as inbox:
-        await tenure.catch_up()
         async for update in _Feed(tenure, watch, inbox).run():
             yield update
 

@@ -37,7 +37,6 @@ async def backend(request, router):
 
 
 async def cursor_now(router, **fields):
-    await router.host.owners[0].tenure.checkpoint()
     async with Mirror(router.watch(Watch(initial=False, **fields))) as mirror:
         return mirror.cursor
 
@@ -58,6 +57,14 @@ async def test_a_prefix_covers_its_keys_and_no_others(backend, prefix):
         await submit(backend, add("z", 2), add(" ", 2), add(f"{prefix} 2"))
         await mirror.until(lambda: len(mirror.values) == 2)
     assert set(mirror.values) == {("sets", f"{prefix}1"), ("sets", f"{prefix} 2")}
+
+
+async def test_without_the_initial_state_only_later_writes_show(backend):
+    await submit(backend, add("before"))
+    async with Mirror(backend.watch(Watch(initial=False))) as mirror:
+        await submit(backend, add("later"))
+        await mirror.until(lambda: mirror.members("later") == [1])
+    assert mirror.changes == [("sets", "later")]
 
 
 async def test_a_table_can_be_chosen(backend):
@@ -96,7 +103,6 @@ async def test_resuming_shows_what_a_timer_changed_though_no_record_names_the_ke
         cursor = await cursor_now(router)
         now[0] += 60_000
         await submit(router, add("other"))
-        await router.host.owners[0].tenure.checkpoint()
         async with Mirror(router.watch(Watch(table="machines", after=cursor))) as mirror:
             await mirror.until(lambda: mirror.cursor != cursor)
     assert mirror.values == {("machines", "m"): None}

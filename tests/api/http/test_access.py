@@ -54,6 +54,11 @@ async def test_a_command_takes_its_rights(guarded, token, command, status):
     assert (await guarded.post(command, token=token)).status == status
 
 
+async def test_dead_letters_are_for_admins(guarded):
+    statuses = [(await guarded.get("/v1/dead-letters", token=each)).status for each in "wca"]
+    assert statuses == [403, 403, 200]
+
+
 async def test_one_forbidden_command_refuses_the_whole_batch(guarded):
     assert (await guarded.post([add("new"), ERASE], token="w")).status == 403
     assert (await guarded.get("/v1/sets/new", token="r")).status == 404
