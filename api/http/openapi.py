@@ -201,6 +201,7 @@ def _operation(
     summary, _, description = (re.sub("(?<!\n)\n", " ", each) for each in text.partition("\n\n"))
     failures = {
         "4XX": _json("Refused, and nothing was written. 429 means overload.", types[Failure]),
+        "500": _json("A bug. The outcome is unknown.", types[Failure]),
         "503": _json("Nothing was written. Retry after `Retry-After` seconds.", types[Failure]),
     }
     heading = {"operationId": name, "tags": [tag], "summary": summary, "description": description}
