@@ -57,6 +57,8 @@ class LogCompact(Command, tag="log.compact"):
 class LogFree(Command, tag="log.free"):
     """Make a log and all its entries unreadable, and reclaim their space."""
 
+    admin = True
+
     log: str
 
 
