@@ -187,8 +187,16 @@ class _Publishing(Tables[Mode]):
     async def close(self) -> None:
         """Flush, and let go of the connections."""
         try:
+            if self._queue.commands:  # they would go unreported if Kafka was never reached
+                await self._flush()
+        finally:
+            await self._shut()
+
+    async def _shut(self) -> None:
+        try:
             await self._session.close()
         finally:
+            self._queue.commands.clear()
             self._queue.failure = self._queue.failure or StoreError("this Publisher is closed")
 
     def _enqueue(self, command: Command, data: bytes) -> bool:

@@ -22,7 +22,7 @@ from foldbox.client.clients import Database, TableName
 from foldbox.client.link import Closed, Link
 from foldbox.client.session import Session
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
-from foldbox.router import _decode_share, _merge
+from foldbox.router import merge
 from foldbox.schemas.base import Command, Query, Read, Survey, Table
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected, StoreError
@@ -95,7 +95,7 @@ class _Copy:
         if isinstance(query, Read):
             return encode(self._mirrors[partition_of(query.key, len(self._mirrors))].read(query))
         assert isinstance(query, Survey)
-        return _merge(query, [_decode_share(encode(each.read(query))) for each in self._mirrors])
+        return merge(query, (encode(each.read(query)) for each in self._mirrors))
 
     async def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
         if watch.after is not None:

@@ -107,6 +107,14 @@ def test_a_store_that_does_not_exist_is_named_and_not_created(cluster):
             foldbox.Publisher(cluster.brokers, cluster.namespace)
 
 
+async def test_closing_reports_commands_that_never_had_a_connection(cluster):
+    publisher = foldbox.AsyncPublisher(cluster.brokers, cluster.namespace)
+    await publisher.send(adding("k", 1))
+    with pytest.raises(foldbox.StoreError, match="does not exist"):
+        await publisher.close()
+    await publisher.close()
+
+
 def test_with_no_worker_the_outcome_is_unknown_and_the_commands_can_be_sent_again(topics):
     with (
         foldbox.Publisher(topics.brokers, topics.namespace, timeout_seconds=1) as publisher,

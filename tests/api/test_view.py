@@ -47,9 +47,8 @@ async def members(view, key):
 
 @pytest.mark.parametrize("format", ["json", "avro"])
 def test_a_view_answers_as_a_worker_does_in_every_table(tmp_path, brokers, format):
-    env = {"FOLDBOX_TOPIC_FORMAT": format}
     with (
-        Cluster(tmp_path, brokers, workers=1, partitions=2, env=env) as workers,
+        Cluster(tmp_path, brokers, "--topic-format", format, workers=1, partitions=2) as workers,
         foldbox.connect(workers.url) as db,
         foldbox.Publisher(brokers, workers.namespace) as publisher,
     ):
