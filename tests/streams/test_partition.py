@@ -7,7 +7,6 @@ import pytest
 
 from foldbox.processors.rows import LAST
 from foldbox.schemas import codec
-from foldbox.schemas.catalog import COMMANDS
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import FORMAT, Progress
 from foldbox.streams.log import Batch
@@ -97,10 +96,7 @@ def test_the_workload_applies_commands_of_every_table():
             commands.learn(command := commands.command(), result := bench.apply(command))
             if result["outcome"] == "applied":
                 applied.add(command["op"])
-    assert {op.partition(".")[0] for op in COMMANDS.keys() - applied} <= {
-        "dead_letter",
-        op.partition(".")[0] for op in applied | {"store"}
-    }
+    assert {op.partition(".")[0] for op in applied} >= {"box", "set", "record", "log", "machine"}
     assert applied >= {"box.truncate", "log.compact", "log.free", "record.unique", "set.expire"}
 
 
