@@ -93,6 +93,8 @@ class Owner:
             try:
                 await self._serve(await self._take_over())
             except Exception as error:
+                if self._stopped:  # the next owner has fenced us already
+                    break
                 self.trouble = _first_cause(error)
                 self.tally.restarts += 1
                 failures = 0 if self.tally.checkpoints > checkpoints + 1 else failures + 1
