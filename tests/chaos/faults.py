@@ -96,7 +96,7 @@ class Faults:
         await sleep(self._random.uniform(0, 4))
         broker.launch()
         await to_thread(broker.wait_until_listening)
-        await to_thread(wait_for, lambda: topics.are_in_sync(self._cluster), 120, "the replicas")
+        await to_thread(topics.wait_for_all_replicas, self._cluster)
 
     async def _join(self, newcomer):
         await sleep(self._random.uniform(0, 1.5))

@@ -41,8 +41,7 @@ class Report:
 def run(folder, fault_count, seed, say=print):
     """The seed fixes the order of the faults. Their timing is the machine's."""
     with (
-        # Brokers that keep restarting would spend most of the machine on compiling themselves.
-        mock.patch.dict(os.environ, JAVA_TOOL_OPTIONS="-XX:TieredStopAtLevel=1"),
+        mock.patch.dict(os.environ, _quick_starts(folder)),
         LocalKafka(folder / "kafka", free_ports(3), _BROKER_SETTINGS) as kafka,
     ):
         session = "--session-timeout-ms", 1000 * SESSION_SECONDS
@@ -55,6 +54,15 @@ def run(folder, fault_count, seed, say=print):
             report, lanes = asyncio.run(_storm(cluster, workers, faults, fault_count, seed, say))
         report.violations += _check_topics(cluster, lanes)
     return report
+
+
+def _quick_starts(folder):
+    """Processes that keep restarting would spend most of the machine on compiling themselves."""
+    return {
+        "JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1",
+        "PYTHONDONTWRITEBYTECODE": "",
+        "PYTHONPYCACHEPREFIX": str(folder / "bytecode"),
+    }
 
 
 async def _create_topics(cluster):
@@ -86,5 +94,10 @@ async def _storm(cluster, workers, faults, fault_count, seed, say):
 def _check_topics(cluster, lanes):
     copy = topics.Copy(cluster, _PARTITIONS)
     yield from copy.violations(lanes)
+    verified = hosts.run_cli(
+        "verify", "--brokers", cluster.brokers, "--namespace", cluster.namespace
+    )
+    if verified.returncode:
+        yield f"`foldbox verify` failed: {verified.stdout[-2000:]}{verified.stderr[-2000:]}"
     if not copy.was_compacted:
         yield "the cleaner never ran, so the run shows nothing about compaction"

@@ -1,6 +1,7 @@
 """The topics as a plain `read_committed` consumer sees them, with none of Foldbox's own reading."""
 
 import json
+import time
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
@@ -9,6 +10,7 @@ from chaos.lanes import SetLane
 from foldbox.schemas.base import TABLE_LETTERS
 from foldbox.streams.log import Appended, Batch
 from foldbox.streams.partition import Partition
+from support.hosts import wait_for
 from support.memory import MemoryShelf
 
 TOMBSTONE_SECONDS = 10
@@ -26,7 +28,7 @@ def compact_hard(cluster):
         ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
         for name, value in _HARD_COMPACTION.items()
     ]
-    admin = AdminClient({"bootstrap.servers": cluster.brokers})
+    admin = AdminClient({"bootstrap.servers": cluster.brokers, "log_level": 0})
     resources = [
         ConfigResource("topic", cluster.topic(table), incremental_configs=entries)
         for table in TABLE_LETTERS
@@ -35,14 +37,18 @@ def compact_hard(cluster):
         change.result(30)
 
 
-def are_in_sync(cluster):
-    """Whether every partition has all its replicas."""
+def wait_for_all_replicas(cluster):
     admin = AdminClient({"bootstrap.servers": cluster.brokers, "log_level": 0})
-    return all(
-        len(partition.isrs) == len(partition.replicas)
-        for topic in admin.list_topics(timeout=30).topics.values()
-        for partition in topic.partitions.values()
-    )
+
+    def are_in_sync():
+        time.sleep(0.2)
+        return all(
+            len(partition.isrs) == len(partition.replicas)
+            for topic in admin.list_topics(timeout=30).topics.values()
+            for partition in topic.partitions.values()
+        )
+
+    wait_for(are_in_sync, 120, "the replicas")
 
 
 class Copy:

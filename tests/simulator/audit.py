@@ -28,6 +28,7 @@ def audit(world, callers):
     places = _check_logged(world, callers)
     _check_against_model(model, callers)
     _check_mail(model, world)
+    _check_calls(world.calls)
     for number in range(len(world.topics)):
         _check_against_replay(world, number, callers, places)
 
@@ -69,6 +70,13 @@ def _check_mail(model, world):
                 json.loads(letters[address])["command"]
             )
     require(sent == model.taken, "the messages taken are not those that were sent")
+
+
+def _check_calls(calls):
+    """A call may repeat, but only under its own key, and it never runs ahead of its checkpoint."""
+    require(all(committed for *_, committed in calls), f"a call was made too early: {calls}")
+    arguments, keys, _ = map(set, zip(*calls, strict=True))
+    require(len(set(calls)) == len(arguments) == len(keys), f"keys and calls differ: {calls}")
 
 
 def _check_against_replay(world, number, callers, places):

@@ -62,6 +62,10 @@ def no_doubt_about_a_failed_append():
     return mock.patch.object(Appender, "fail", fail_as_unsent)
 
 
+def no_checkpoint_before_messages_and_calls():
+    return mock.patch.object(Tenure, "checkpointed", lambda tenure: tenure.partition.step.shared)
+
+
 PLANTS = [
     no_fence,
     no_confirm,
@@ -70,4 +74,5 @@ PLANTS = [
     no_catching_up_before_a_read,
     no_waiting_for_an_unrepeatable_verdict,
     no_doubt_about_a_failed_append,
+    no_checkpoint_before_messages_and_calls,
 ]

@@ -19,6 +19,13 @@ from simulator.world import World
 from support import workload
 
 _SECONDS_MAX = 120  # of virtual time, of which a run takes a few
+_PAYMENTS = 4
+_PAYER = """
+    state paying [start] {
+        -> { = ctx.paid = 0; }
+        @pay { charge ctx.paid; = ctx.paid += 1; }
+    }
+"""
 
 
 def simulate(seed, trap=None):
@@ -56,7 +63,8 @@ async def _live(world, callers):
     try:
         async with asyncio.timeout(_SECONDS_MAX):
             await _start_family(callers)
-            await asyncio.gather(callers.publish(12), *(callers.call(16) for _ in range(3)))
+            users = _pay(callers), callers.publish(12), *(callers.call(16) for _ in range(3))
+            await asyncio.gather(*users)
             world.is_calm = True
             await asyncio.sleep(1)  # for the requests still on their way, and the last timers
             await callers.look_everywhere()
@@ -77,14 +85,28 @@ async def _start_family(callers):
         await callers.insist([command | {"id": command["op"]}])
 
 
+async def _pay(callers):
+    """A machine that calls an outside service once for each trigger."""
+    await callers.insist([{"op": "graph.define", "key": "payer", "source": _PAYER, "id": "define"}])
+    await callers.insist(
+        [{"op": "machine.launch", "key": "payer", "graph": "payer", "id": "launch"}]
+    )
+    for number in range(_PAYMENTS):
+        pay = {"op": "machine.trigger", "key": "payer", "trigger": "pay", "id": str(number)}
+        await callers.insist([pay])
+        await asyncio.sleep(0.1)
+
+
 async def _settle(world, callers):
-    heard = 0
-    while heard < 3 or not all(map(_is_settled, world.topics)):
-        await asyncio.sleep(0.2)
-        family = await callers.read(MachineGet(key="family"))
-        require(family, "a machine is gone")
-        heard = family.ctx["heard"]
-    require(heard == 3, f"three children made {heard} reports")
+    for key, field, goal in ("family", "heard", 3), ("payer", "paid", _PAYMENTS):
+        count = 0
+        while count < goal or not all(map(_is_settled, world.topics)):
+            await asyncio.sleep(0.2)
+            machine = await callers.read(MachineGet(key=key))
+            require(machine, f"the {key} is gone")
+            count = machine.ctx[field]
+        require(count == goal, f"the {key} has {field} {count} times, and not {goal}")
+    require({call[0] for call in world.calls} == set(range(_PAYMENTS)), "a call was never made")
 
 
 def _is_settled(topics):

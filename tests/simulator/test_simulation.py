@@ -1,5 +1,6 @@
 """Set SIMULATOR_SEEDS to a range such as 300-20000 to search further than CI does."""
 
+import itertools
 import os
 
 import pytest
@@ -11,7 +12,7 @@ from simulator.simulation import simulate
 SEEDS = range(*map(int, os.environ.get("SIMULATOR_SEEDS", "0-300").split("-")))
 
 # Between them, these lie on both sides of every numbered step of a take-over and a checkpoint.
-CALLS = "fence", "restore", "commit", "disk write", "append", "read", "end"
+CALLS = "fence", "restore", "commit", "disk write", "append", "read", "end", "call"
 POINTS = [
     *(f"{side} {call}" for call in CALLS for side in ("before", "after")),
     "after claim",
@@ -30,8 +31,8 @@ def test_every_answer_read_and_row_is_right_whatever_goes_wrong(first):
 @pytest.mark.parametrize("fault", ["crash", "pause", "error"])
 @pytest.mark.parametrize("point", POINTS)
 def test_nothing_is_lost_to_a_fault_between_any_two_steps(point, fault):
-    for seed in range(3):
-        assert simulate(seed, trap=(point, fault)).faults[point, fault]
+    struck = (seed for seed in range(50) if simulate(seed, (point, fault)).faults[point, fault])
+    assert len(list(itertools.islice(struck, 3))) == 3
 
 
 def test_a_seed_gives_the_same_run_every_time():

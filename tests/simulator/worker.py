@@ -8,6 +8,9 @@ import asyncio
 import contextlib
 
 from foldbox.schemas.errors import StoreError
+from foldbox.schemas.names import partition_of
+from foldbox.streams.calls.clock import Clock
+from foldbox.streams.calls.runner import Runner
 from foldbox.streams.owner import Owner
 from support.memory import MemoryShelf
 
@@ -62,7 +65,7 @@ class Worker:
 
     async def _own(self, log, shelf):
         world, number = self.world, log.partition
-        owner = self.owners[number] = Owner(log, shelf, [self._announce])
+        owner = self.owners[number] = Owner(log, shelf, [self._announce, self._make_calls])
         while not await world.regrouped.within(
             _POLL_SECONDS, lambda: world.assigned[number] is not self or not self.alive
         ):
@@ -75,6 +78,21 @@ class Worker:
 
     async def _announce(self, tenure):
         self.world.openings.put_nowait(tenure)
+
+    async def _make_calls(self, tenure):
+        await Runner(tenure, self, concurrency=2, clock=Clock()).run()
+
+    async def send(self, request, attempt):
+        """An outside call. The service that gets it notes whether its row had been committed."""
+        await self._reach("before call")
+        topics = self.world.topics[partition_of(attempt.machine, len(self.disk))]
+        committed = any(attempt.idempotency_key.encode() in data for _, data in topics.tables["y"])
+        self.world.calls.append((request.arguments[0], attempt.idempotency_key, committed))
+        await self._reach("after call")
+
+    async def _reach(self, name):
+        with contextlib.suppress(TimeoutError):  # retries are the runner's own, with random pauses
+            await self.travel(name)
 
 
 class NetworkLog:

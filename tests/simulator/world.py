@@ -10,6 +10,7 @@ from simulator.worker import Files, Worker
 from support.bench import START
 
 _SESSION_SECONDS = 0.15
+_TRAP_SECONDS = 10  # or one that is ready for every retry would let nothing settle
 
 # How much likelier than elsewhere a fault is at a point. Rare points would otherwise be missed.
 _ODDS = {"disk read": 0.1, "during restore": 4, "after fence": 4, "after claim": 4}
@@ -17,13 +18,15 @@ _ODDS = {"disk read": 0.1, "during restore": 4, "after fence": 4, "after claim":
 
 class World:
     def __init__(self, random, trap=None):
-        """`trap` is a point and a fault, which comes there often, beside the usual ones."""
+        """`trap` is a point and a fault, which keeps coming there, beside the usual ones."""
         self.random, self.loop = random, asyncio.get_running_loop()
         self.topics = [Topics() for _ in range(random.choice([1, 2, 2, 3]))]
         self.assigned = [None] * len(self.topics)
         self.regrouped = Pulse()
         self.openings = asyncio.Queue()
         """Each tenure as it begins."""
+        self.calls = []
+        """What the outside service got: an argument, its key, and whether that was committed."""
         self.faults = Counter()
         self._fault_rate = random.choice([0.003, 0.01, 0.02])
         self.is_calm = False
@@ -65,7 +68,11 @@ class World:
         """Perhaps bring a fault upon a worker at this point. Returns whether its call fails."""
         if self.is_calm:
             return False
-        if self._trap and point == self._trap[0] and self.loop.time() >= self._trap_ready:
+        if (
+            self._trap
+            and point == self._trap[0]
+            and self._trap_ready <= self.loop.time() < _TRAP_SECONDS
+        ):
             fault, self._trap_ready = self._trap[1], self.loop.time() + self.random.uniform(0.3, 2)
         elif self.random.random() < self._fault_rate * _ODDS.get(point, 1):
             fault = self.random.choice(["error", "error", "crash", "pause", "pause", "move"])

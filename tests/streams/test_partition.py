@@ -7,6 +7,7 @@ import pytest
 
 from foldbox.processors.rows import LAST
 from foldbox.schemas import codec
+from foldbox.schemas.dead_letters import DeadLetters
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import FORMAT, Progress
 from foldbox.streams.log import Batch
@@ -30,12 +31,26 @@ def live(seed):
         elif chance < 0.2:
             bench.append(codec.encode([commands.command() for _ in range(4)]), draw.randrange(2))
         elif chance < 0.23:
-            bench.advance(draw.choice([0, 100]))
+            bench.advance(draw.choice([0, 100, 1000]))
+        elif chance < 0.26:
+            administer(draw, bench)
         else:
             commands.learn(command := commands.command(), bench.apply(command))
         bench.now += draw.choice([0, 0, 1, 50])
     bench.checkpoint()
     return bench
+
+
+def administer(draw, bench):
+    """Set a rule of retention, or deal with a dead letter."""
+    letters = bench.read(DeadLetters(), draw.randrange(2))["items"]
+    if letters and draw.random() < 0.5:
+        mended = json.dumps({"op": "set.add", "key": "a", "element": "mended"})
+        op, fields = draw.choice([("drop", {}), ("replay", {}), ("replay", {"text": mended})])
+        bench.send(f"dead_letter.{op}", draw.choice(letters)[1]["id"], **fields)
+    else:
+        rule = draw.choice([{}, {"age_ms": 100}, {"idle_ms": 1000}])
+        bench.send("store.retain", "store", table=draw.choice(["boxes", "sets"]), **rule)
 
 
 def fold_erratically(draw, log, shelf, number):
