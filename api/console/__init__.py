@@ -1,0 +1,1 @@
+"""The files of the console, which `foldbox.http.console` serves as they are."""
