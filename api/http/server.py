@@ -15,7 +15,7 @@ from typing import Final
 
 from aiohttp import web
 
-from foldbox.http import failures, openapi, store
+from foldbox.http import console, failures, openapi, store
 from foldbox.http.access import Access, Caller, is_loopback
 from foldbox.http.monitor import Monitor
 from foldbox.http.routes import Call, Route, Routes, json_response
@@ -53,7 +53,7 @@ class Server:
         self._watches = Watches(router, self._monitor)
         self.routes = Routes()
         self.routes.add(*store.routes(router), *self._monitor.routes(), *self._watches.routes())
-        self.routes.add(*openapi.routes())
+        self.routes.add(*openapi.routes(), *console.routes())
         self._requests = self._waiting_bytes = 0
         self._pulse = Pulse()
 
