@@ -12,12 +12,11 @@ from typing import Final
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.schemas.names import number
 from foldbox.streams.folder import open_folder
-from foldbox.streams.log import Appended, Batch, Checkpoint, Gone
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone
 from foldbox.streams.owner import Owner
 from foldbox.streams.store import Shelf, Store
 from foldbox.streams.tenure import Service
 
-_READ_BYTES_MAX: Final = 1 << 20
 _START: Final = "~start"  # where a trimmed log begins; it sorts after every record
 
 
@@ -60,16 +59,19 @@ class FolderLog:
         self._end += 1
         return record
 
-    async def read(self, offset: int) -> Batch:
+    async def read(self, offset: int, bytes_max: int = READ_BYTES) -> Batch:
         if offset < (start := self.start):
             raise Gone(f"offsets {offset} to {start - 1} of the log have been trimmed")
         records: list[Appended] = []
         size = 0
         for name, stored in self._shelf.range(number(offset), _START):
             records.append(Appended(int(name[1:]), int.from_bytes(stored[:8]), stored[8:]))
-            if (size := size + len(stored)) >= _READ_BYTES_MAX:
+            if (size := size + len(stored)) >= bytes_max:
                 break
         return Batch(offset, records, records[-1].offset + 1 if records else offset)
+
+    async def first_offset(self) -> int:
+        return self.start
 
     async def end(self) -> int:
         return self._end

@@ -1,11 +1,13 @@
 """What a host gives a partition: a log to read and append to, and a place to checkpoint."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Final, NamedTuple, Protocol
 
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import DeadLetter, Progress
 from foldbox.streams.store import Shelf
+
+READ_BYTES: Final = 1 << 20
 
 
 class Gone(StoreError):
@@ -76,8 +78,11 @@ class Log(Protocol):
     async def append(self, partition: int, value: bytes) -> Appended:
         """Add a record to any partition's log, and return once it is durable."""
 
-    async def read(self, offset: int) -> Batch:
-        """Some records from `offset` on. Raises `Gone` if that has been dropped."""
+    async def read(self, offset: int, bytes_max: int = READ_BYTES) -> Batch:
+        """About so many bytes of records from `offset` on. Raises `Gone` if it has been dropped."""
+
+    async def first_offset(self) -> int:
+        """Where the log begins. It is above 0 after a trim."""
 
     async def end(self) -> int:
         """An offset beyond every record that anyone had folded when this was called."""

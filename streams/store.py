@@ -68,6 +68,10 @@ class Shelf:
         self.store = store
         self._prefix = prefix
 
+    def within(self, prefix: str) -> "Shelf":
+        """The part of this shelf whose addresses begin with `prefix`. It is cleared with it."""
+        return Shelf(self.store, self._prefix + prefix.encode())
+
     def get(self, address: str) -> bytes:
         try:
             return self.store.db.get(self._prefix + address.encode()) or b""

@@ -10,7 +10,7 @@ from foldbox.streams.kafka.link import Link
 from foldbox.streams.kafka.reader import OutOfRange
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer, first_progress
 from foldbox.streams.kafka.transactor import Transactor
-from foldbox.streams.log import Appended, Batch, Checkpoint, Gone
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf
 
@@ -73,11 +73,11 @@ class KafkaLog:
     async def append(self, partition: int, value: bytes) -> Appended:
         return await self.link.append(partition, value)
 
-    async def read(self, offset: int) -> Batch:
+    async def read(self, offset: int, bytes_max: int = READ_BYTES) -> Batch:
         try:
-            return await self.link.reader.fetch(self._place, offset)
+            return await self.link.reader.fetch(self._place, offset, bytes_max)
         except OutOfRange:
-            start = (await self.link.reader.starts([self._place]))[self._place]
+            start = await self.first_offset()
             if start <= offset:
                 raise
             raise Gone(
@@ -85,6 +85,9 @@ class KafkaLog:
                 f"partition {self.partition} before they were folded. Set retention.ms=-1 on it. "
                 "To go on without them, `foldbox export` and `foldbox import` into a new namespace."
             ) from None
+
+    async def first_offset(self) -> int:
+        return (await self.link.reader.starts([self._place]))[self._place]
 
     async def end(self) -> int:
         """Callers share a request, but only one that is sent after they have arrived."""

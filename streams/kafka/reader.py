@@ -18,14 +18,13 @@ from aiokafka.record.memory_records import MemoryRecords
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.overrides import unpack
-from foldbox.streams.log import Batch
+from foldbox.streams.log import READ_BYTES, Batch
 
 Place = tuple[str, int]
 """A topic and a partition."""
 
 REQUEST_SECONDS_MAX: Final = 10.0
 _RETRY_SECONDS: Final = 0.05
-_FETCH_BYTES: Final = 1 << 20
 _LATEST, _EARLIEST = -1, -2
 
 
@@ -47,13 +46,13 @@ class Reader:
     async def __aexit__(self, *_: object) -> None:
         await self._client.close()
 
-    async def fetch(self, place: Place, offset: int) -> Batch:
-        """About a megabyte of records from `offset` on. It does not wait for new ones."""
+    async def fetch(self, place: Place, offset: int, bytes_max: int = READ_BYTES) -> Batch:
+        """About so many bytes of records from `offset` on. It does not wait for new ones."""
         topic, partition = place
-        wanted = [(topic, [(partition, offset, _FETCH_BYTES)])]
+        wanted = [(topic, [(partition, offset, bytes_max)])]
         patience = _Patience(self._client, [place])
         while True:
-            request = FetchRequest(0, 0, _FETCH_BYTES, 1, wanted)
+            request = FetchRequest(0, 0, bytes_max, 1, wanted)
             for _, (_, code, _, _, _, aborted, *_, data) in await self._ask(place, request):
                 if code == errors.OffsetOutOfRangeError.errno:
                     raise OutOfRange(f"{topic} partition {partition} has no offset {offset}")
