@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from foldbox.processors import memos
 from foldbox.processors.registry import GUARDS
-from foldbox.processors.step import Step
+from foldbox.processors.step import Step, View
 from foldbox.schemas.base import Command
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
@@ -34,6 +34,24 @@ def repeated(step: Step, command: Command, id: str) -> bytes | None:
         raise Rejected("key_reused", cause)
     verdict = with_outcome(bytes(reply.verdict), "applied", "duplicate")
     return encode_result(Receipt(id, command.key, reply.position, reply.time), verdict)
+
+
+def recorded(view: View, command: Command, position: str, time: int, again: bool) -> bytes | None:
+    """The verdict that a logged command got, as far as the memo of its id still shows it.
+
+    `again` says that the same id came earlier at this `position`.
+    """
+    saved = None if command.id is None else memos.recall(view, "request", command.id)
+    if not saved:
+        return None if saved is None else encode({"outcome": "rejected", "code": "erased"})
+    reply = _decode_reply(saved)
+    if reply.position == position and not again:
+        return bytes(reply.verdict)
+    if reply.time > time:
+        return None  # the id was used afresh once the window had passed
+    if reply.digest != _digest(command):
+        return encode({"outcome": "rejected", "code": "key_reused"})
+    return with_outcome(bytes(reply.verdict), "applied", "duplicate")
 
 
 def save(step: Step, command: Command, id: str, verdict: bytes) -> None:

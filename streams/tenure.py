@@ -9,6 +9,7 @@ Any failure ends the tenure, and all that was not checkpointed is thrown away wi
 """
 
 import asyncio
+import functools
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Final
@@ -17,9 +18,11 @@ from foldbox.processors.rows import Rows
 from foldbox.schemas import codec
 from foldbox.schemas.base import Command, Query
 from foldbox.schemas.errors import OutcomeUnknown, StoreError, Unavailable
+from foldbox.schemas.history import History
 from foldbox.schemas.system import Tick
 from foldbox.streams.appender import Appender
 from foldbox.streams.courier import Courier, outboxes
+from foldbox.streams.history.historian import Historian
 from foldbox.streams.intake import Intake
 from foldbox.streams.log import Checkpoint, Log
 from foldbox.streams.overlay import Overlay
@@ -108,9 +111,16 @@ class Tenure:
 
     async def read(self, query: Query[Any]) -> Any:
         await self.catch_up()
-        answer = self.partition.read(query)
+        if isinstance(query, History):
+            answer = await self._historian.read(query)
+        else:
+            answer = self.partition.read(query)
         await self.settle()
         return answer
+
+    @functools.cached_property
+    def _historian(self) -> Historian:
+        return Historian(self.log, self.partition, self._shelf)
 
     async def catch_up(self) -> None:
         """Fold all that is in the log, so that not even a paused former owner is stale."""
