@@ -14,6 +14,7 @@ from foldbox.client.result import Result
 from foldbox.client.session import AnyCommand, Session
 from foldbox.client.targets import Target, link_to
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
+from foldbox.handles.inquiries import Inquiries
 from foldbox.handles.tables import Tables
 from foldbox.schemas.base import Query, Survey
 from foldbox.schemas.keys import Keys
@@ -25,7 +26,7 @@ TableName = Literal["boxes", "sets", "records", "logs", "machines"]
 RETRY_SECONDS: Final = 30.0
 
 
-class Database(Tables[Mode]):
+class Database(Tables[Mode], Inquiries[Mode]):
     """All that both clients do."""
 
     @operation

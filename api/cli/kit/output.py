@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Final
 
@@ -25,6 +26,15 @@ def printable(text: str) -> str:
 def cell(value: object) -> str:
     """Text as it is, and any other value as JSON."""
     return printable(value if isinstance(value, str) else as_json(value))
+
+
+def clipped(text: str, chars_max: int = 120) -> str:
+    return text if len(text) <= chars_max else f"{text[: chars_max - 3]}..."
+
+
+def moment(unix_ms: int) -> str:
+    """A time in UTC, to the millisecond."""
+    return f"{time.strftime('%Y-%m-%d %H:%M:%S', time.gmtime(unix_ms // 1000))}.{unix_ms % 1000:03}"
 
 
 def as_json(value: object) -> str:
