@@ -45,11 +45,16 @@ def new_name(step: Step) -> str:
 
 def keep(step: Step, letter: DeadLetter, name: str) -> None:
     if letter.key and not _is_home(step, letter.key):
-        step.send(Park(letter, key=letter.key))
+        step.send(Park(Raw(codec.encode(letter)), key=letter.key))
         return
     step.shared.put(letter, name)
     if letter.key:
         step.of(letter.key).put(ParkedUnder(), name)
+
+
+def carried(message: Park | Retry) -> DeadLetter:
+    letter: DeadLetter = DeadLetter.decode(bytes(message.letter))
+    return letter
 
 
 def kept_schema(view: View, schema_id: int) -> str:
@@ -62,8 +67,8 @@ def kept_schema(view: View, schema_id: int) -> str:
 
 @folds(Park)
 def park(step: Step, message: Park) -> Verdict:
-    if not _erased_since(step, step.key, message.letter):
-        keep(step, message.letter, new_name(step))
+    if not _erased_since(step, step.key, letter := carried(message)):
+        keep(step, letter, new_name(step))
     return APPLIED
 
 
@@ -92,7 +97,7 @@ def replay(step: Step, order: DeadLetterReplay) -> Verdict:
 
 @folds(Retry)
 def retry(step: Step, message: Retry) -> Verdict:
-    letter = message.letter
+    letter = carried(message)
     if _erased_since(step, step.key, letter):
         return NO_CHANGE
     try:
@@ -148,8 +153,8 @@ def _post(step: Step, command: Command, letter: DeadLetter) -> None:
     if len(data) > limits.parked_bytes_max:
         cause = f"a replayed command is at most {limits.parked_bytes_max:,} bytes; send it afresh"
         raise Rejected("too_large", cause)
-    carried = replace(letter, key=command.key, message="", data=data, size=len(data))
-    step.send(Retry(carried, key=command.key))
+    letter = replace(letter, key=command.key, message="", data=data, size=len(data))
+    step.send(Retry(Raw(codec.encode(letter)), key=command.key))
 
 
 def _fold(step: Step, command: Command) -> None:

@@ -8,6 +8,7 @@
 
 import logging
 import traceback
+import zlib
 from typing import Final
 
 from msgspec import Raw
@@ -171,17 +172,23 @@ class Dispatcher:
         self._undo()
         self.step.after_verdict.clear()
         cause = traceback.format_exception_only(bug)[-1].strip()
-        error = Rejected("internal_error", f"a bug in Foldbox stopped this command: {cause}")
-        data = command.letter.data if isinstance(command, Retry) else encode(command)
-        return self._park(Unreadable(data, error, command.key, command.id), type(command))
+        return self.skip(command, f"a bug in Foldbox stopped this command: {cause}")
 
-    def _park(self, unreadable: Unreadable, kind: type[Command] | None = None) -> bytes:
+    def skip(self, command: Command, message: str) -> bytes:
+        """Park a command for a bug, instead of folding it."""
+        error = Rejected("internal_error", message)
+        data = dead_letters.carried(command).data if isinstance(command, Retry) else encode(command)
+        return self._park(Unreadable(data, error, command.key, command.id), command)
+
+    def _park(self, unreadable: Unreadable, command: Command | None = None) -> bytes:
         step, (_, error, key, _) = self.step, unreadable
         name = dead_letters.new_name(step)
-        skipped = Skipped(error.code, op_of(kind) if kind else None, step.unprompted is not None)
+        skipped = Skipped(error.code, unprompted=step.unprompted is not None)
+        if command:
+            skipped.op, skipped.checksum = op_of(type(command)), zlib.crc32(encode(command))
         step.shared.put(skipped, name)
         step.unrepeatable = True  # another release, or another try, might have folded it
-        if kind is not DeadLetterReplay:  # whose letter is still parked
+        if not isinstance(command, DeadLetterReplay):  # whose letter is still parked
             self.dead_letters.append(letter := self._letter(unreadable))
             dead_letters.keep(step, letter, name)
         self.rejections += 1

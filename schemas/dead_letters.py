@@ -5,11 +5,10 @@ A letter's `id` is also a key that lives in the letter's partition, which is how
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from foldbox.schemas import limits
 from foldbox.schemas.base import Command, Internal, Key, Row, Survey, Verdict, row
-from foldbox.schemas.system import DeadLetter
 
 
 class Parked(Struct):
@@ -66,15 +65,15 @@ class Replayed(Verdict, kw_only=True, frozen=True):
 
 
 class Park(Internal, tag="dead_letter.park"):
-    """A letter on its way to its key's partition."""
+    """A `DeadLetter` on its way to its key's partition."""
 
-    letter: DeadLetter
+    letter: Raw
 
 
 class Retry(Internal, tag="dead_letter.retry"):
     """A replayed command on its way to its key, in the letter that it will be if it fails."""
 
-    letter: DeadLetter
+    letter: Raw
 
 
 @row("system", "parked-under")

@@ -171,6 +171,8 @@ class Skipped(Row):
     """None if it could not be read."""
     unprompted: bool = False
     """It was a timer or a sweep, not the command at this place in the log."""
+    checksum: int = 0
+    """The CRC-32 of a command that met a bug, as encoded. It tells timers at one place apart."""
 
 
 @row("system", "parked")
