@@ -16,9 +16,9 @@ from support.workload import definitions
 PATIENCE_SECONDS = 120
 """A request with no answer from any worker for this long fails the run."""
 
-_ATTEMPT_SECONDS = 3
+_ATTEMPT_SECONDS = 2
 _KEYS_PER_TABLE = 3
-_READERS = 4
+_READERS = 8
 _REFUSED = {"op": "set.add", "element": 0, "at": 10**17}
 
 
@@ -31,7 +31,8 @@ class Traffic:
         ]
         self.counts = Counter()
         self.longest_wait = 0.0
-        self._remotes = [Remote(url) for url in urls]
+        self._remotes = {Remote(url): 1.0 for url in urls}
+        """How likely each is to be asked. One that has just failed still gets a few requests."""
         self._random, self._pause_seconds = random, pause_seconds
         self._families, self._violations = [], []
         self._stopping = False
@@ -50,7 +51,7 @@ class Traffic:
                 for lane in self.lanes:
                     clients.create_task(self._keep(self._write, lane))
                 for _ in range(_READERS):
-                    clients.create_task(self._keep(lambda: self.check(self._any(self.lanes))))
+                    clients.create_task(self._keep(self._check_any))
                 clients.create_task(self._keep(self._found_family))
                 yield self
                 self._stopping = True
@@ -94,6 +95,9 @@ class Traffic:
         while not self._stopping:
             await act(*arguments)
             await asyncio.sleep(self._random.uniform(0, 2 * self._pause_seconds))
+
+    async def _check_any(self):
+        await self.check(self._random.choice(self.lanes))
 
     async def _write(self, lane):
         write = lane.write(lane.begun + 1)
@@ -142,14 +146,16 @@ class Traffic:
         began, in_doubt, trouble = time.monotonic(), False, None
         while (waited := time.monotonic() - began) < PATIENCE_SECONDS:
             self.longest_wait = max(self.longest_wait, waited)
+            (remote,) = self._random.choices(list(self._remotes), self._remotes.values())
             try:
                 async with asyncio.timeout(_ATTEMPT_SECONDS):
-                    return await request(self._any(self._remotes)), in_doubt
+                    answer = await request(remote)
             except (Unavailable, OutcomeUnknown, TimeoutError) as error:
                 in_doubt, trouble = in_doubt or not isinstance(error, Unavailable), error
+                self._remotes[remote] = 0.03
                 self.counts["retries"] += 1
-            await asyncio.sleep(0.05)
+                await asyncio.sleep(0.05)
+            else:
+                self._remotes[remote] = 1.0
+                return answer, in_doubt
         raise AssertionError(f"no worker answered in {PATIENCE_SECONDS} s; last: {trouble!r}")
-
-    def _any(self, choices):
-        return self._random.choice(choices)

@@ -3,6 +3,7 @@
 import asyncio
 import functools
 import json
+from random import Random
 
 import pytest
 
@@ -41,6 +42,26 @@ class SyncedShelf(MemoryShelf):
     def write(self, rows, sync=False):
         super().write(rows)
         self.syncs += sync
+
+
+class CachedDisk:
+    """A log and its rows behind one write-ahead log, as in a folder."""
+
+    def __init__(self, writes=()):
+        self.shelves = {name: MemoryShelf() for name in ("log", "rows")}
+        self._writes, self._synced = [], 0
+        for name, shelf in self.shelves.items():
+            shelf.write = functools.partial(self._write, name)
+        for name, rows in writes:
+            self._write(name, rows, sync=True)
+
+    def after_power_cut(self, random):
+        return CachedDisk(self._writes[: random.randint(self._synced, len(self._writes))])
+
+    def _write(self, name, rows, sync=False):
+        self._writes.append((name, rows))
+        self._synced = len(self._writes) if sync else self._synced
+        MemoryShelf.write(self.shelves[name], rows)
 
 
 def clock():
@@ -158,3 +179,15 @@ async def test_a_stalled_partition_says_why_and_heals_by_itself(shelf):
         await add(owner, 1)
     await asyncio.sleep(5)
     assert (owner.status, await add(owner, 1)) == ("ready", "applied")
+
+
+@in_virtual_time
+async def test_a_power_cut_takes_no_acknowledged_write_from_a_folder():
+    random, disk = Random(1), CachedDisk()
+    for count in range(1, 50):
+        owner = Owner(FolderLog(disk.shelves["log"], lambda: START), disk.shelves["rows"])
+        await add(owner, count)
+        assert await members(owner) == list(range(1, count + 1))
+        await asyncio.sleep(random.choice([0, 1]))
+        disk = disk.after_power_cut(random)
+        await owner.stop()
