@@ -58,6 +58,8 @@ def clipped(name_part: str) -> str:
 
 def partition_of(key: str, partitions: int) -> int:
     """Where a key lives: the same choice as Kafka's Java client makes."""
+    if partitions == 1:  # hashing lets go of the interpreter, which is slow among threads
+        return 0
     hashed: int = murmurhash2(key.encode(), _KAFKA_SEED)
     return (hashed & 0x7FFFFFFF) % partitions
 
