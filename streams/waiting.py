@@ -5,6 +5,12 @@ import contextlib
 from collections.abc import Callable
 
 
+def release(waiter: asyncio.Future[None]) -> None:
+    """Let a waiter go on, unless it has given up or been let go already."""
+    if not waiter.done():
+        waiter.set_result(None)
+
+
 class Pulse:
     """Whoever changes the state calls `beat`, and every waiter looks at its condition again."""
 

@@ -13,10 +13,12 @@ import threading
 from collections.abc import Awaitable, Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager
+from functools import partial
 from typing import Final, TypeVar
 
 from foldbox.backend import Backend
 from foldbox.schemas.errors import StoreError
+from foldbox.streams.mailbox import Mailbox
 
 T = TypeVar("T")
 Opener = Callable[[], AbstractAsyncContextManager[Backend]]
@@ -38,6 +40,7 @@ class _Engine:
     def __init__(self, opener: Opener) -> None:
         self.pid = os.getpid()
         self.loop = asyncio.SelectorEventLoop(_Selector())
+        self._mailbox = Mailbox(self.loop)
         self.stopped: Future[None] = Future()
         self.stopped.set_running_or_notify_cancel()  # a waiter that gives up cancels nothing
         self._backend: asyncio.Future[Backend] = self.loop.create_future()
@@ -45,28 +48,31 @@ class _Engine:
         self._calls: set[asyncio.Task[object]] = set()
         threading.Thread(target=self._run, args=[opener], name="foldbox", daemon=True).start()
 
-    async def call(self, action: Callable[[Backend], Awaitable[T]]) -> T:
-        task = asyncio.current_task()
-        assert task
-        self._calls.add(task)
-        task.add_done_callback(self._forget)
-        try:
-            backend = self._backend
-            return await action(
-                backend.result() if backend.done() else await asyncio.shield(backend)
-            )
-        except asyncio.CancelledError:
-            if self._stopping.is_set():
-                raise Closed("the client was closed during this call") from None
-            raise
+    def call(self, action: Callable[[Backend], Awaitable[T]]) -> Future[T]:
+        answer: Future[T] = Future()
+        self._mailbox.post(self._begin, action, answer)
+        return answer
 
     def stop(self) -> None:
-        self.loop.call_soon_threadsafe(self._stopping.set)
+        self._mailbox.post(self._stopping.set)
 
-    def _forget(self, call: asyncio.Task[object]) -> None:
-        self._calls.remove(call)
-        if not call.cancelled():
-            call.exception()  # or asyncio would log the failure of a call that its caller gave up
+    def _begin(self, action: Callable[[Backend], Awaitable[T]], answer: Future[T]) -> None:
+        task = self.loop.create_task(self._perform(action))
+        self._calls.add(task)
+        task.add_done_callback(partial(self._end, answer))
+        answer.add_done_callback(lambda _: None if task.done() else self._mailbox.post(task.cancel))
+
+    async def _perform(self, action: Callable[[Backend], Awaitable[T]]) -> T:
+        backend = self._backend
+        return await action(backend.result() if backend.done() else await asyncio.shield(backend))
+
+    def _end(self, answer: Future[T], task: asyncio.Task[T]) -> None:
+        self._calls.remove(task)
+        # The failure is fetched even if its caller gave up, or asyncio would log it.
+        closed = task.cancelled()
+        error = Closed("the client was closed during this call") if closed else task.exception()
+        if answer.set_running_or_notify_cancel():
+            answer.set_result(task.result()) if error is None else answer.set_exception(error)
 
     def _run(self, opener: Opener) -> None:
         try:
@@ -99,8 +105,7 @@ class Link:
 
     def call(self, action: Callable[[Backend], Awaitable[T]]) -> Future[T]:
         with self._lock():
-            engine = self._running()
-            return asyncio.run_coroutine_threadsafe(engine.call(action), engine.loop)
+            return self._running().call(action)
 
     def close(self) -> Future[None]:
         with self._lock():

@@ -11,6 +11,7 @@ import asyncio
 import contextlib
 import random
 import secrets
+import threading
 from collections.abc import (
     AsyncIterator,
     Awaitable,
@@ -34,6 +35,8 @@ from foldbox.client.result import Result
 from foldbox.schemas import codec, results
 from foldbox.schemas.base import Command, Query, Survey
 from foldbox.schemas.errors import OutcomeUnknown, Rejected, Unavailable
+from foldbox.streams.mailbox import Mailbox
+from foldbox.streams.waiting import release
 
 T = TypeVar("T")
 AnyCommand = Command | Mapping[str, Any]
@@ -43,6 +46,8 @@ REQUEST_COMMANDS_MAX: Final = 1000
 _RELAYED_ITEMS_MAX: Final = 64
 _FIRST_PAUSE_SECONDS: Final = 0.05
 _PAUSE_SECONDS_MAX: Final = 1.0
+
+_this_thread: Final = threading.local()
 
 
 class Wait(Protocol):
@@ -56,11 +61,25 @@ async def block_on(future: Future[T]) -> T:
         future.cancel()  # after Ctrl-C, stop retrying
 
 
+async def wait_on(future: Future[T]) -> T:
+    """`asyncio.wrap_future`, with one wake-up for all the answers that arrive together."""
+    loop, mailbox = asyncio.get_running_loop(), getattr(_this_thread, "mailbox", None)
+    if mailbox is None or mailbox.loop is not loop:
+        mailbox = _this_thread.mailbox = Mailbox(loop)
+    done = loop.create_future()
+    future.add_done_callback(lambda _: mailbox.post(release, done))
+    try:
+        await done
+        return future.result()
+    finally:
+        future.cancel()
+
+
 class Session:
     def __init__(self, link: Link, *, blocking: bool, retry_seconds: float) -> None:
         self.blocking = blocking
         self._link, self._retry_seconds = link, retry_seconds
-        self._wait: Wait = block_on if blocking else asyncio.wrap_future
+        self._wait: Wait = block_on if blocking else wait_on
 
     async def open(self) -> None:
         try:

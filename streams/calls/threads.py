@@ -1,17 +1,16 @@
 """Threads for one blocking action.
 
-The standard executor would keep the process alive for a function that never returns, and it wakes
-the event loop once for each result. These are daemons, and results that are ready together share
-one wake-up. A function whose caller has given up keeps its thread, so threads stay bounded.
+The standard executor would keep the process alive for a function that never returns, so these are
+daemons. A function whose caller has given up keeps its thread, so threads stay bounded.
 """
 
 import asyncio
-import contextlib
 import threading
-from collections import deque
 from collections.abc import Callable
 from queue import SimpleQueue
 from typing import Any
+
+from foldbox.streams.mailbox import Mailbox
 
 _Outcome = tuple[Any, BaseException | None]
 
@@ -23,9 +22,8 @@ class Threads:
         self._free = asyncio.Semaphore(most)
         self._jobs: SimpleQueue[tuple[Callable[[], Any], asyncio.Future[_Outcome]] | None]
         self._jobs = SimpleQueue()
-        self._ended: deque[tuple[asyncio.Future[_Outcome], _Outcome]] = deque()
+        self._mailbox = Mailbox(self._loop)
         self._threads = self._busy = 0
-        self._woken = False
 
     async def run(self, function: Callable[[], Any]) -> Any:
         if self._busy == self._threads < self._most:
@@ -47,19 +45,12 @@ class Threads:
     def _work(self) -> None:
         for function, future in iter(self._jobs.get, None):
             try:
-                self._ended.append((future, (function(), None)))
+                self._mailbox.post(self._collect, future, (function(), None))
             except BaseException as error:
-                self._ended.append((future, (None, error)))
-            if not self._woken:
-                self._woken = True
-                with contextlib.suppress(RuntimeError):  # the loop has closed meanwhile
-                    self._loop.call_soon_threadsafe(self._collect)
+                self._mailbox.post(self._collect, future, (None, error))
 
-    def _collect(self) -> None:
-        self._woken = False  # first, so that no result can slip between the last look and this
-        while self._ended:
-            future, outcome = self._ended.popleft()
-            self._busy -= 1
-            self._free.release()
-            if not future.done():
-                future.set_result(outcome)
+    def _collect(self, future: asyncio.Future[_Outcome], outcome: _Outcome) -> None:
+        self._busy -= 1
+        self._free.release()
+        if not future.done():
+            future.set_result(outcome)
