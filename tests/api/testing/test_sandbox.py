@@ -1,4 +1,6 @@
+import re
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 
@@ -85,3 +87,10 @@ def test_so_does_an_assertion_in_a_fake(sandbox):
 def test_time_cannot_go_back(sandbox):
     with pytest.raises(ValueError, match="back"):
         sandbox.advance(days=-1)
+
+
+def test_the_manual_s_example_passes(sandbox):
+    page = (Path(__file__).parents[3] / "docs" / "testing.md").read_text()
+    example = {}
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[1], example)
+    example["test_a_late_payment_is_refunded"](sandbox)
