@@ -125,6 +125,18 @@ class Read(Query[T], kw_only=True):
     key: Key
 
 
+class Poll(Read[T], kw_only=True):
+    """A read that waits up to `wait_ms` for an answer that `is_over`, and then gives what is so."""
+
+    wait_ms: Annotated[int, Meta(ge=0, le=10_000)] = 10_000
+
+    row: ClassVar[type[Row]]
+    """The key's one row that decides it."""
+
+    def is_over(self, answer: T | None) -> bool:
+        raise NotImplementedError
+
+
 class Listing(Struct):
     """One partition's share of a survey: `(cursor, item)` pairs in the order of their cursors."""
 

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Final, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from foldbox.schemas import graphs, limits  # noqa: F401 (the catalog finds graphs through here)
-from foldbox.schemas.base import Command, Internal, Key, Read, Row, Survey, Verdict, row
+from foldbox.schemas.base import Command, Internal, Key, Poll, Read, Row, Survey, Verdict, row
 from foldbox.schemas.calls import Call
 from foldbox.schemas.graphs import Version
 from foldbox.schemas.language import Continuation
@@ -239,6 +239,18 @@ class MachineGet(Read[MachineState]):
     """A machine's state and data."""
 
     path = "/v1/machines/{key}"
+
+
+class MachineWait(Poll[MachineState]):
+    """A machine, as soon as it is in one of `states` or is not active, or else after `wait_ms`."""
+
+    path = "/v1/machines/{key}/wait"
+    row = Machine
+
+    states: list[str] = field(default_factory=list)
+
+    def is_over(self, answer: MachineState | None) -> bool:
+        return answer is not None and (answer.status != "active" or answer.state in self.states)
 
 
 class MachineInspect(Read[MachineDetails]):

@@ -16,7 +16,7 @@ from typing import Any, Final
 
 from foldbox.processors.rows import Rows
 from foldbox.schemas import codec
-from foldbox.schemas.base import Command, Query
+from foldbox.schemas.base import Command, Poll, Query
 from foldbox.schemas.errors import OutcomeUnknown, StoreError, Unavailable
 from foldbox.schemas.history import History
 from foldbox.schemas.system import Tick
@@ -25,6 +25,7 @@ from foldbox.streams.courier import Courier, outboxes
 from foldbox.streams.history.historian import Historian
 from foldbox.streams.intake import Intake
 from foldbox.streams.log import Checkpoint, Log
+from foldbox.streams.lookouts import Lookouts
 from foldbox.streams.overlay import Overlay
 from foldbox.streams.partition import Partition
 from foldbox.streams.registry import Registry, SchemaNeeded
@@ -67,6 +68,7 @@ class Tenure:
         self._shelf, self._intake = shelf, intake
         self._appender = Appender(log, self.partition, intake)
         self._courier = Courier(log, self.checkpointed, self._submit_own)
+        self._lookouts = Lookouts(self.partition)
         self._ended: str | None = None
         self._cuts = self._commits = self._unrepeatable_cut = 0
         self._unsaved = self._hurried = False
@@ -84,6 +86,7 @@ class Tenure:
     def end(self, cause: str) -> None:
         self._ended = cause
         self._appender.fail(cause)
+        self._lookouts.dismiss()
         self.pulse.beat()
 
     async def submit(self, commands: Sequence[Command]) -> list[bytes]:
@@ -114,6 +117,10 @@ class Tenure:
         if isinstance(query, History):
             answer = await self._historian.read(query)
         else:
+            answer = self.partition.read(query)
+        if isinstance(query, Poll) and not query.is_over(answer):
+            await self._lookouts.wait(query)
+            await self.catch_up()
             answer = self.partition.read(query)
         await self.settle()
         return answer
@@ -217,6 +224,7 @@ class Tenure:
             self._hurried = True
         self._unsaved = True
         self._appender.answer()
+        self._lookouts.look()
         self.pulse.beat()
         await asyncio.sleep(0)
         await self.pulse.until(lambda: not partition.is_full)

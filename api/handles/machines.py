@@ -1,5 +1,6 @@
 """State machines, and the graphs that they run."""
 
+import math
 import time
 from collections.abc import AsyncIterator, Mapping
 
@@ -31,12 +32,12 @@ from foldbox.schemas.machines import (
     MachineState,
     MachineSummary,
     MachineTrigger,
+    MachineWait,
     Status,
 )
 from foldbox.schemas.values import Json
 
-_FIRST_PAUSE_SECONDS = 0.002
-_PAUSE_SECONDS_MAX = 0.25
+_POLL_SECONDS_MAX = 1.0  # a worker that is stopping lets its requests finish
 
 
 class GraphHandle(Handle[Mode]):
@@ -123,18 +124,17 @@ class MachineHandle(Handle[Mode]):
     async def wait(self, *states: str, seconds: float = 60) -> MachineState:
         """The machine once it is in one of `states` or is not active. Raises `TimeoutError`.
 
-        It polls, so a state that the machine only passes through may be missed.
+        A state that the machine only passes through may be missed.
         """
-        deadline, pause = time.monotonic() + seconds, _FIRST_PAUSE_SECONDS
+        deadline = time.monotonic() + seconds
         while True:
-            machine = await self._session.read(MachineGet(key=self.key))
-            if machine and (machine.status != "active" or machine.state in states):
+            left = max(0, min(deadline - time.monotonic(), _POLL_SECONDS_MAX))
+            poll = MachineWait(list(states), key=self.key, wait_ms=math.ceil(left * 1000))
+            if (machine := await self._session.read(poll)) and poll.is_over(machine):
                 return machine
-            if (left := deadline - time.monotonic()) <= 0:
+            if time.monotonic() >= deadline:
                 found = f"is still in {machine.state!r}" if machine else "does not exist"
                 raise TimeoutError(f"after {seconds} s, the machine {self.key!r} {found}")
-            await self._session.pause(min(pause, left))
-            pause = min(pause * 1.5, _PAUSE_SECONDS_MAX)
 
 
 class Machines(Scope[Mode]):

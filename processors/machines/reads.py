@@ -16,6 +16,7 @@ from foldbox.schemas.machines import (
     MachineSearch,
     MachineState,
     MachineSummary,
+    MachineWait,
     PendingCall,
 )
 from foldbox.schemas.names import part, text_of
@@ -26,8 +27,8 @@ def exists(view: View) -> bool:
     return view.get(Machine) is not None
 
 
-@reads(MachineGet)
-def get(view: View, _: MachineGet) -> MachineState | None:
+@reads(MachineGet, MachineWait)
+def get(view: View, _: MachineGet | MachineWait) -> MachineState | None:
     m = view.get(Machine)
     return MachineState(m.graph, m.version, m.state, m.status, m.ctx, m.error) if m else None
 
