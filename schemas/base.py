@@ -128,7 +128,7 @@ class Read(Query[T], kw_only=True):
 class Poll(Read[T], kw_only=True):
     """A read that waits up to `wait_ms` for an answer that `is_over`, and then gives what is so."""
 
-    wait_ms: Annotated[int, Meta(ge=0, le=10_000)] = 10_000
+    wait_ms: Annotated[int, Meta(ge=0, le=5000)] = 1000
 
     row: ClassVar[type[Row]]
     """The key's one row that decides it."""
