@@ -9,6 +9,7 @@ far it came if that was not enough. A page then merges three sources, by place, 
 """
 
 import asyncio
+import bisect
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
@@ -43,7 +44,7 @@ INDEXING_SECONDS_MAX: Final = 1.0
 _PAGE_SECONDS_MAX: Final = 2.0
 _SLICE_SECONDS: Final = 0.002
 _INDEXING_BYTES: Final = 256 << 10
-_LOOK_UP_BYTES: Final = 16 << 10
+_RECORDS_HELD_MAX: Final = 16
 
 # At one place, timers fire before the command is folded.
 _TIMER, _COMMAND = "0", "1"
@@ -55,6 +56,14 @@ class _Event(NamedTuple):
     op: str | None = None
     """If neither the log nor `replay` has its command."""
     replay: Replay | None = None
+
+
+class _Span(NamedTuple):
+    """The cursors between `floor` and `ceiling`, in a log that begins at `start`."""
+
+    floor: str
+    ceiling: str
+    start: int
 
 
 class Historian:
@@ -95,38 +104,36 @@ class Historian:
         return page
 
     async def _extend(self, start: int, end: int) -> Indexing | None:
-        clock = asyncio.get_running_loop().time
-        deadline = clock() + INDEXING_SECONDS_MAX
+        shift = _Shift(INDEXING_SECONDS_MAX)
         async with self._indexing:
             self._index.follow_trim(start)
             while (done := self._index.bookmark().done) < end:
                 batch = await self._log.read(done, _INDEXING_BYTES)
-                slice_ends = clock() + _SLICE_SECONDS
                 for _ in self._index.extend(batch, end):
-                    if clock() >= slice_ends:
-                        await asyncio.sleep(0)
-                        slice_ends = clock() + _SLICE_SECONDS
-                if clock() >= deadline and batch.end < end:
+                    if shift.should_pause:
+                        await shift.pause()
+                if shift.is_over and batch.end < end:
                     return Indexing(batch.end - start, end - start)
-                await asyncio.sleep(0)
         return None
 
-    async def _fill(self, page: HistoryPage, view: View, span: "_Span", limit: int) -> None:
-        clock = asyncio.get_running_loop().time
-        deadline, size, last = clock() + _PAGE_SECONDS_MAX, 0, None
-        records = _Records(self._log, self._decode)
+    async def _fill(self, page: HistoryPage, view: View, span: _Span, limit: int) -> None:
+        shift, size, last = _Shift(_PAGE_SECONDS_MAX), 0, None
+        logged = self._logged(view, span, limit)
+        records = _Records(self._log, self._decode, logged)
         moves, moved = _moves(view)
-        for event in _distinct(span, self._logged(view, span, limit), _replays(view, span), moved):
+        for event in _distinct(span, logged, _replays(view, span), moved):
             full = len(page.entries) >= limit or size >= limits.page_bytes_max
-            if last and (full or clock() >= deadline):
+            if last and (full or shift.is_over):
                 page.next = last
                 return
             entry = await records.entry(view, event)
             entry.moves = moves.get(event.cursor, [])
             page.entries.append(entry)
             size, last = size + len(codec.encode(entry)), event.cursor
+            if shift.should_pause:
+                await shift.pause()
 
-    def _logged(self, view: View, span: "_Span", limit: int) -> list[_Event]:
+    def _logged(self, view: View, span: _Span, limit: int) -> list[_Event]:
         # One more than a page, which shows that there is a next, and the cursor's own place.
         places = self._index.places(view.key, span.ceiling, limit + 2)
         return [
@@ -134,21 +141,16 @@ class Historian:
         ]
 
 
-class _Span(NamedTuple):
-    """The cursors between `floor` and `ceiling`, in a log that begins at `start`."""
-
-    floor: str
-    ceiling: str
-    start: int
-
-
 class _Records:
-    """Looks places up in the log, in order, so it need only remember the last record."""
+    """Looks places up in the log, newest first, holding only a few records at a time."""
 
-    def __init__(self, log: Log, decode: Decode) -> None:
+    def __init__(self, log: Log, decode: Decode, logged: list[_Event]) -> None:
         self._log, self._decode = log, decode
+        self._offsets = sorted({event.place.offset for event in logged})
         self._offset = -1
+        self._values: dict[int, bytes | None] = {}
         self._commands: Sequence[Command | Unreadable] = ()
+        self._first_uses: dict[str | None, int] = {}
 
     async def entry(self, view: View, event: _Event) -> HistoryEntry:
         place = event.place
@@ -157,16 +159,49 @@ class _Records:
         if event.op:
             return entries.bare(view, place, event.op)
         if place.offset != self._offset:
-            batch = await self._log.read(place.offset, _LOOK_UP_BYTES)
-            value = next(each.value for each in batch.records if each.offset == place.offset)
-            self._offset, self._commands = place.offset, [*map(unwrap, self._decode(value))]
-            await asyncio.sleep(0)
+            await self._load(place.offset, view.key)
         command = self._commands[place.item]
-        again = command.id is not None and any(
-            (each.id, each.key) == (command.id, command.key)
-            for each in self._commands[: place.item]
-        )
-        return entries.logged(view, place, command, again)
+        return entries.logged(view, place, command, self._first_uses[command.id] < place.item)
+
+    async def _load(self, offset: int, key: str) -> None:
+        if offset not in self._values:
+            await self._fetch_up_to(offset)
+        self._offset, self._first_uses = offset, {}
+        self._commands = [*map(unwrap, self._decode(self._values[offset]))]
+        for item, command in enumerate(self._commands):
+            if command.key == key:
+                self._first_uses.setdefault(command.id, item)
+
+    async def _fetch_up_to(self, last: int) -> None:
+        """Oldest first, because on Kafka even the smallest read brings the rest of a batch."""
+        end = bisect.bisect_right(self._offsets, last)
+        wanted, self._values = self._offsets[max(0, end - _RECORDS_HELD_MAX) : end], {}
+        for offset in wanted:
+            if offset not in self._values:
+                batch = await self._log.read(offset, 1)
+                self._values |= {
+                    each.offset: each.value for each in batch.records if each.offset in wanted
+                }
+
+
+class _Shift:
+    """A stretch of work that lets other tasks through, and is over after `seconds`."""
+
+    def __init__(self, seconds: float) -> None:
+        self._clock = asyncio.get_running_loop().time
+        self._ends, self._slice_ends = self._clock() + seconds, self._clock() + _SLICE_SECONDS
+
+    @property
+    def is_over(self) -> bool:
+        return self._clock() >= self._ends
+
+    @property
+    def should_pause(self) -> bool:
+        return self._clock() >= self._slice_ends
+
+    async def pause(self) -> None:
+        await asyncio.sleep(0)
+        self._slice_ends = self._clock() + _SLICE_SECONDS
 
 
 def _cursor(place: Place, rank: str) -> str:

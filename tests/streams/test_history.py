@@ -13,7 +13,10 @@ from foldbox.schemas.history import History
 from foldbox.schemas.sets import SetAdd
 from foldbox.schemas.system import Deliver, Tick
 from foldbox.streams.history import historian
+from foldbox.streams.registry import Registry
+from support import avro
 from support.bench import START
+from support.registry import serving_registry
 from support.serving import add, opened, submit
 
 ORDER = """
@@ -202,6 +205,26 @@ async def test_what_was_parked_says_so_and_its_replay_shows(folder, monkeypatch)
         ("unreadable", {}, parked("bad_request")),
     ]
     assert (await folder.page(letter["id"]))["entries"] == []
+
+
+async def test_a_record_under_a_registrys_schema_is_read_by_the_partitions_copy(tmp_path):
+    schema = avro.record("SetAdd", key="string", element="string")
+    async with serving_registry() as registry, opened(tmp_path / "data") as router:
+        (folder := Folder()).router = router
+        folder.owner.tenure.partition.schemas._registry = Registry(registry.url)
+        await folder.append(avro.framed(7, schema, {"key": "k", "element": "early"}))
+        registry.schemas[7] = schema
+        await folder.append(avro.framed(7, schema, {"key": "k", "element": "late"}))
+        registry.outage = 503
+        (letter,) = json.loads(await router.read(DeadLetters()))["letters"]
+        await folder.send("dead_letter.replay", letter["id"])
+        assert [
+            (each["command"]["element"], each["verdict"]) for each in await folder.entries()
+        ] == [
+            ("early", {"outcome": "applied", "replayed": True}),
+            ("late", None),
+            ("early", parked("unknown_schema")),
+        ]
 
 
 def parked(code):
