@@ -41,6 +41,8 @@ class Statebox(Generic[V]):
 
     def __init__(self, past: History) -> None:
         """Use `new` or `from_json`."""
+        if not isinstance(past, History):
+            raise TypeError("make a Statebox with `Statebox.new(value)` or `Statebox.from_json`")
         self._past, self._kind, self._last_modified = past, past.kind, past.last_modified
         stamps = [part[-1].stamp for part in (past.marks, past.queue) if part]
         self._newest = max(stamps, default=past.base.through if past.base else "")

@@ -242,7 +242,7 @@ def _explain(data: bytes, error: Exception) -> Rejected:
     if "got `float`" in text and text.endswith("`$.at`"):
         text += "; times are whole milliseconds, and this one looks like seconds"
     if text == "Object missing required field `op`":
-        text += "; in Avro, the record's name says which op it is"
+        text += ", such as `set.add`. In Avro, the record's name stands for it"
     if text.startswith("Expected `object`") and " - at " not in text:
         text += "; a command is a JSON object with `op` and `key`"
     return Rejected("bad_request", text)
@@ -261,6 +261,8 @@ def _explain_syntax(data: bytes, complaint: str) -> str:
         return (
             "not JSON in UTF-8, nor Avro with a header that names its schema; bare Avro is refused"
         )
+    if "trailing characters" in complaint and re.search(rb"}\s*,?\s*{", data):
+        return f"{complaint}; several commands go in one array"
     return complaint
 
 

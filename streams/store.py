@@ -54,7 +54,8 @@ class Store:
         if "LOCK" in str(error):
             return StoreError(
                 f"{self.folder.parent} is in use by another process or connection. To share it, "
-                f"run `foldbox serve --data {self.folder.parent}` and connect to its address."
+                f"run `foldbox serve --data {self.folder.parent}` and connect to its address. "
+                "On Kafka, give each worker a --data folder of its own."
             )
         if "No space left" in str(error):
             return StoreError(f"the disk under {self.folder} is full; free space, or enlarge it")

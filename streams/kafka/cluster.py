@@ -48,6 +48,8 @@ class Cluster:
     """The URL of a schema registry, for commands in the Confluent framing."""
 
     def __post_init__(self) -> None:
+        if not isinstance(self.brokers, str):
+            raise TypeError(f"brokers are text, with commas between them, not {self.brokers!r}")
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.namespace):
             raise StoreError(
                 f"the namespace {self.namespace!r} cannot begin a topic's name; "

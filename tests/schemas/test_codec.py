@@ -150,3 +150,8 @@ def test_no_damage_to_a_record_raises_and_whatever_is_read_can_be_stored():
                 assert codec.decode_record(codec.encode(found)) == [found], data
                 read += 1
     assert read > 1000
+
+
+def test_json_lines_in_one_record_are_told_to_be_an_array():
+    (found,) = codec.decode_record(b'{"op":"erase","key":"a"}\n{"op":"erase","key":"b"}\n')
+    assert "several commands go in one array" in found.error.message
