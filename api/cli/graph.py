@@ -1,4 +1,4 @@
-"""`foldbox graph`: work on a graph's source file, with no store."""
+"""`foldbox graph`: check, draw and define a graph from its source file."""
 
 from __future__ import annotations
 
@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from foldbox.cli.kit import options, output
 from foldbox.cli.kit.exits import Exit, fail
 from foldbox.schemas.limits import source_bytes_max
 
 if TYPE_CHECKING:
     from foldbox.processors.language import Checked
 
-app = typer.Typer(help="Check and draw state machine graphs.", no_args_is_help=True)
+app = typer.Typer(help="Check, draw and define state machine graphs.", no_args_is_help=True)
 
 
 @app.command()
@@ -24,7 +25,7 @@ def check(
     """Report every error and warning, with its line and column."""
     failed = False
     for file in files:
-        program, diagnostics = _load(file)
+        program, diagnostics = _check(file, _read(file))
         if program is None or (strict and diagnostics):
             failed = True
         else:
@@ -39,21 +40,49 @@ def draw(file: Annotated[Path, typer.Argument(help="A graph's source file.")]) -
     """Print the graph as a Mermaid state diagram."""
     from foldbox.processors.language import mermaid, outline
 
-    program, _ = _load(file)
+    program, _ = _check(file, _read(file))
     if program is None:
         raise typer.Exit(Exit.REFUSED)
     typer.echo(mermaid(outline(program)), nl=False)
 
 
-def _load(file: Path) -> Checked:
-    """Check a file, and tell standard error of whatever is found."""
-    from foldbox.processors import language
+@app.command()
+def define(
+    file: Annotated[Path, typer.Argument(help="A graph's source file.")],
+    target: options.To,
+    name: Annotated[
+        str | None,
+        typer.Option("--name", metavar="NAME", help="By default the file's, without its suffix."),
+    ] = None,
+    token: options.Token = None,
+    modules: options.App = None,
+    retry_seconds: options.Retry = options.RETRY_SECONDS,
+    json: options.AsJson = False,
+) -> None:
+    """Make the file a graph's current version. Running machines keep theirs."""
+    source = _read(file)
+    program, _ = _check(file, source)
+    if program is None:
+        raise typer.Exit(Exit.REFUSED)
+    with options.open_client(target, token, modules, retry_seconds, create=True) as db:
+        result = db.graph(file.stem if name is None else name).define(source)
+    output.show([result], ["key", "version", "outcome"], json=json)
 
+
+def _read(file: Path) -> str:
+    """The same text however the file was saved, so that it keeps its version."""
     try:
-        with file.open(encoding="utf-8") as text:
-            checked = language.check(text.read(source_bytes_max + 2))
+        with file.open(encoding="utf-8-sig") as text:
+            return text.read(source_bytes_max + 1)
     except UnicodeDecodeError:
         fail(f"{file} is not UTF-8 text; save it as that")
+
+
+def _check(file: Path, source: str) -> Checked:
+    """Tell standard error of whatever is found."""
+    from foldbox.processors import language
+
+    checked = language.check(source)
     for found in checked.diagnostics:
         place = f"{file}:{found.line}:{found.column}"
         typer.echo(f"{place}: {found.severity}: {found.message}\n{found.excerpt()}", err=True)

@@ -1,6 +1,7 @@
 import pytest
 from typer.testing import CliRunner
 
+import foldbox
 from foldbox.cli.graph import app
 
 GOOD = "# café\nstate a [start] {\n  @go -> b\n}\nstate b [finish] {}\n"
@@ -41,3 +42,18 @@ def test_another_encoding_is_named_as_the_cause(run, encoding):
 
 def test_draw_prints_mermaid(run):
     assert "s0 --> s1 : go" in run(GOOD.encode(), "draw").stdout
+
+
+def test_a_file_is_defined_under_its_name_and_keeps_its_version_however_it_is_saved(run):
+    for text in GOOD, "\ufeff" + GOOD.replace("\n", "\r\n"):
+        result = run(text.encode(), "define", "--to", "data")
+        assert (result.exit_code, '"version":1' in result.stdout) == (0, True)
+    run(GOOD.encode(), "define", "--to", "data", "--name", "door")
+    with foldbox.connect("data") as db:
+        assert db.graph("x").get().source == db.graph("door").get().source == GOOD
+
+
+def test_a_file_with_an_error_is_not_defined(run, tmp_path):
+    result = run(GOOD.replace("-> b", "-> zz").encode(), "define", "--to", "data")
+    assert (result.exit_code, result.stderr[:12]) == (1, "x.graph:3:10")
+    assert not (tmp_path / "data").exists()
