@@ -16,9 +16,10 @@ from functools import partial
 from typing import Any, Final, Literal, NoReturn, Self, cast
 
 from foldbox.backend import Watch
+from foldbox.client.arguments import AnyCommand
 from foldbox.client.link import Link
 from foldbox.client.result import Result
-from foldbox.client.session import AnyCommand, Session
+from foldbox.client.session import Session
 from foldbox.handles.base import Async, Blocking, Mode, finish, operation
 from foldbox.handles.tables import Tables
 from foldbox.schemas import codec

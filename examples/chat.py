@@ -13,7 +13,7 @@ class Chat:
 
     def __init__(self, db: foldbox.Client, user: str) -> None:
         self.db = db
-        self.log = db.log(db.logs(user).alloc("chat").log)
+        self.log = db.logs(user).new("chat")
         self.tip = self.log.id
 
     def say(self, speaker: str, text: str) -> str:

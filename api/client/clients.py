@@ -9,9 +9,10 @@ import msgspec
 
 from foldbox.backend import Mark, Watch
 from foldbox.client import queries
+from foldbox.client.arguments import AnyCommand
 from foldbox.client.changes import Change
 from foldbox.client.result import Result
-from foldbox.client.session import AnyCommand, Session
+from foldbox.client.session import Session
 from foldbox.client.targets import Target, link_to
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
 from foldbox.handles.inquiries import Inquiries
@@ -50,6 +51,7 @@ class Database(Tables[Mode], Inquiries[Mode]):
     @iterator
     async def keys(self, table: TableName, prefix: str = "") -> AsyncIterator[str]:
         """The keys that hold something in a table, in order."""
+        queries.check_table(table)
         async for key in self._session.survey(Keys(table=table, prefix=prefix)):
             yield key
 
@@ -68,6 +70,8 @@ class Database(Tables[Mode], Inquiries[Mode]):
         Changes may be merged or repeated, but the latest state of each changed key always arrives,
         through any drop. `after` is the `cursor` of a change from an earlier watch.
         """
+        if table is not None:
+            queries.check_table(table)
         watch = Watch(table=table, key=key, prefix=prefix, initial=initial, after=after)
         cursor = ""
         async for item in self._session.watch(watch):

@@ -32,11 +32,15 @@ def answer_type(cls: type) -> Any:
     return next(args[0] for base in bases if (args := typing.get_args(base))) | None
 
 
-def whole_key(table: str, key: str) -> Query[Any]:
-    """The query behind `GET /v1/{table}/{key}`."""
-    cls: Any = QUERIES.get(f"/v1/{table}/{{key}}")
-    if cls is None:
+def check_table(table: str) -> None:
+    if f"/v1/{table}/{{key}}" not in QUERIES:
         cause = f"there is no table {table!r}; choose boxes, sets, records, logs or machines"
         raise Rejected("bad_request", cause)
+
+
+def whole_key(table: str, key: str) -> Query[Any]:
+    """The query behind `GET /v1/{table}/{key}`."""
+    check_table(table)
+    cls: Any = QUERIES[f"/v1/{table}/{{key}}"]
     query: Query[Any] = cls(key=key)
     return query

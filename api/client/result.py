@@ -45,4 +45,10 @@ class Conflict(FoldboxError):
         self.result = result
 
     def __str__(self) -> str:
-        return f"{self.result.key!r} did not hold what the command expected: {self.result}"
+        result = self.result
+        if "child" in result:
+            return f"in {result.key!r}, the entry {result.child} got there first"
+        if result.get("attr") is not None:
+            place = f"{result.attr!r} of {result.entity!r} in {result.key!r}"
+            return f"{place} is {result.expected!r}, not {result.given!r}"
+        return f"{result.key!r} did not hold what the command expected: {result}"

@@ -18,7 +18,6 @@ from collections.abc import (
     Callable,
     Iterable,
     Iterator,
-    Mapping,
     Sequence,
 )
 from concurrent.futures import Future
@@ -30,6 +29,7 @@ from msgspec.structs import replace
 
 from foldbox.backend import Backend, Change, Mark, Watch
 from foldbox.client import queries
+from foldbox.client.arguments import AnyCommand, many_commands
 from foldbox.client.link import Closed, Link
 from foldbox.client.result import Result
 from foldbox.schemas import codec, results
@@ -39,7 +39,6 @@ from foldbox.streams.mailbox import Mailbox
 from foldbox.streams.waiting import release
 
 T = TypeVar("T")
-AnyCommand = Command | Mapping[str, Any]
 _Relay = asyncio.Queue[Change | Mark | Exception]
 
 REQUEST_COMMANDS_MAX: Final = 1000
@@ -104,7 +103,7 @@ class Session:
 
     async def batch(self, commands: Iterable[AnyCommand]) -> list[Result]:
         """Everything is checked before anything is sent."""
-        items = [_prepare(command) for command in commands]
+        items = [_prepare(command) for command in many_commands(commands)]
         valid = [item for item in items if isinstance(item, Command)]
         answers = iter(await self.submit(valid) if valid else ())
         encoded = (next(answers) if isinstance(item, Command) else item for item in items)
@@ -182,8 +181,6 @@ async def _relay(backend: Backend, watch: Watch, queue: _Relay, seconds: float) 
 
 def _prepare(source: AnyCommand) -> Command | bytes:
     """The checked command with an id, or else the result that refuses it."""
-    if not isinstance(source, Command | Mapping):
-        raise TypeError(f"a command is a dict or a draft, not a {type(source).__name__}")
     try:
         command = codec.to_command(source if isinstance(source, Command) else dict(source))
     except Rejected as error:

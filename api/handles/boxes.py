@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from foldbox.client.arguments import Moment, millis
 from foldbox.client.session import Session
 from foldbox.handles.base import Handle, Mode, Scope, command, operation
 from foldbox.schemas.boxes import (
@@ -25,10 +26,10 @@ from foldbox.statebox import Statebox
 class BoxHandle(Handle[Mode]):
     @command
     def modify(
-        self, *ops: Sequence[Json], at: int | None = None, id: str | None = None
+        self, *ops: Sequence[Json], at: Moment | None = None, id: str | None = None
     ) -> BoxModify:
         """Apply ops as one event. With no `at` it comes after all that the box has seen."""
-        return BoxModify(list(ops), at, key=self.key, id=id)
+        return BoxModify(list(ops), millis(at), key=self.key, id=id)
 
     @command
     def merge(self, replica: Statebox[Any], *, id: str | None = None) -> BoxMerge:
@@ -63,17 +64,23 @@ class BoxHandle(Handle[Mode]):
 
     @operation
     async def sync(self, replica: Statebox[Any]) -> Statebox[Json]:
-        """Send a replica's own edits, and return the replica to carry on with."""
-        result = await self._session.apply(_merging(replica, self.key, partial=True))
-        if result.get("code") == "unknown_origin":
-            result = await self._session.apply(_merging(replica, self.key))
-        result.check()
+        """Send a replica's own edits, and return the replica to carry on with.
+
+        A replica of another box, or of one since erased, is `Rejected` with `unknown_origin`, so
+        that no device undoes an erasure. Start again from `replica()`, or `merge` it on purpose.
+        """
+        (await self._session.apply(_merging(replica, self.key, partial=True))).check()
         return await _replica(self._session, self.key)
 
 
 def _merging(
     replica: Statebox[Any], key: str, id: str | None = None, partial: bool = False
 ) -> BoxMerge:
+    if not isinstance(replica, Statebox):
+        raise TypeError(
+            f"a replica is a Statebox, not a {type(replica).__name__}; make one with "
+            "`Statebox.new(value)` or `Statebox.from_json(form)`"
+        )
     return BoxMerge(msgspec.convert(replica.to_dict(partial=partial), Replica), key=key, id=id)
 
 

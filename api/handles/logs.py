@@ -1,11 +1,12 @@
 """Branching logs."""
 
 import base64
-from collections.abc import AsyncIterator, Iterable, Mapping
-from typing import Any, Final, TypedDict, Unpack
+from collections.abc import AsyncIterator, Coroutine, Iterable, Mapping
+from typing import Any, Final, TypedDict, Unpack, overload
 
+from foldbox.client.arguments import Moment, millis
 from foldbox.client.session import Session
-from foldbox.handles.base import Handle, Mode, Scope, command, iterator, operation
+from foldbox.handles.base import Async, Blocking, Handle, Mode, Scope, command, iterator, operation
 from foldbox.schemas import limits, log_ids
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.logs import (
@@ -27,14 +28,15 @@ from foldbox.schemas.logs import (
 )
 
 _POLL_SECONDS: Final = 0.05
+_TIMES: Final = ("since", "until")
 _PATTERNS: Final = ("prefix", "suffix", "contains")
 
 
 class Filters(TypedDict, total=False):
     """What an entry must match: a time received from `since` up to `until`, a tag, a body."""
 
-    since: int
-    until: int
+    since: Moment
+    until: Moment
     tag: str
     prefix: str | bytes
     suffix: str | bytes
@@ -45,6 +47,8 @@ class LogHandle(Scope[Mode]):
     """One log. Reads fetch a page at a time, and raise `Rejected` once the log is freed."""
 
     def __init__(self, scope: Scope[Mode], id: str) -> None:
+        if not isinstance(id, str):
+            raise TypeError(f"a log's id is text, such as a result's `log`, not {id!r}")
         if (key := log_ids.key_of(id)) is None:
             raise Rejected("no_such_log", f"{id!r} is not a log's id, which `alloc` gives")
         super().__init__(scope._connection)
@@ -152,6 +156,8 @@ class LogHandle(Scope[Mode]):
     def _fields(self, filters: Filters) -> dict[str, Any]:
         """Patterns always go as base64, which serves text and bytes alike."""
         fields: dict[str, Any] = {**filters, "key": self.key, "log": self.id, "base64": True}
+        for name in fields.keys() & _TIMES:
+            fields[name] = millis(fields[name])
         for name in fields.keys() & _PATTERNS:
             pattern = fields[name]
             data = pattern.encode() if isinstance(pattern, str) else pattern
@@ -164,8 +170,25 @@ class LogsHandle(Handle[Mode]):
 
     @command
     def alloc(self, tag: str = "", *, time: str | None = None, id: str | None = None) -> LogAlloc:
-        """Make an empty log. Pass the result's `log` to the client's `log`."""
+        """Make an empty log. The result's `log` is its id."""
         return LogAlloc(tag, time, key=self.key, id=id)
+
+    @overload
+    def new(
+        self: "LogsHandle[Blocking]", tag: str = "", *, id: str | None = None
+    ) -> LogHandle[Blocking]: ...
+    @overload
+    def new(
+        self: "LogsHandle[Async]", tag: str = "", *, id: str | None = None
+    ) -> Coroutine[Any, Any, LogHandle[Async]]: ...
+    def new(self: Any, tag: str = "", *, id: str | None = None) -> object:
+        """`alloc`, giving the new log's handle in place of the result."""
+        return self._new(tag, id)  # overloaded, as `operation` cannot put the mode in an answer
+
+    @operation
+    async def _new(self, tag: str, id: str | None) -> LogHandle[Mode]:
+        result = await self._session.apply(LogAlloc(tag, key=self.key, id=id))
+        return LogHandle(self, result.check().log)
 
     @iterator
     async def list(self, tag: str | None = None) -> AsyncIterator[LogSummary]:

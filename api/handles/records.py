@@ -47,6 +47,8 @@ class RecordsHandle(Handle[Mode]):
         self, ops: Iterable[Operation | Mapping[str, Any]], *, id: str | None = None
     ) -> RecordTransact:
         """Apply operations wholly or not at all. Each reads the state from before them all."""
+        if isinstance(ops, RecordOp | Mapping):
+            raise TypeError("`transact` takes a list of operations, not one")
         # Checking the command encodes it, which turns the dicts in it into operations.
         mixed: list[Any] = [op if isinstance(op, RecordOp) else dict(op) for op in ops]
         return RecordTransact(mixed, key=self.key, id=id)

@@ -1,8 +1,9 @@
 """Last-writer-wins sets."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 
-from foldbox.handles.base import Handle, Mode, Scope, command, iterator, operation
+from foldbox.client.arguments import Moment, millis
+from foldbox.handles.base import Async, Blocking, Handle, Mode, Scope, command, iterator, operation
 from foldbox.schemas.sets import (
     Bias,
     SetAdd,
@@ -17,14 +18,16 @@ from foldbox.schemas.values import Json
 
 class SetHandle(Handle[Mode]):
     @command
-    def add(self, element: Json, *, at: int | None = None, id: str | None = None) -> SetAdd:
+    def add(self, element: Json, *, at: Moment | None = None, id: str | None = None) -> SetAdd:
         """Put an element in, unless a write later than `at` has taken it out."""
-        return SetAdd(element, at, key=self.key, id=id)
+        return SetAdd(element, millis(at), key=self.key, id=id)
 
     @command
-    def remove(self, element: Json, *, at: int | None = None, id: str | None = None) -> SetRemove:
+    def remove(
+        self, element: Json, *, at: Moment | None = None, id: str | None = None
+    ) -> SetRemove:
         """Take an element out, unless a write later than `at` has put it in."""
-        return SetRemove(element, at, key=self.key, id=id)
+        return SetRemove(element, millis(at), key=self.key, id=id)
 
     @command
     def create(self, bias: Bias, *, id: str | None = None) -> SetCreate:
@@ -48,6 +51,19 @@ class SetHandle(Handle[Mode]):
         async for page in self._session.pages(SetMembers(key=self.key)):
             for member in page.members:
                 yield member
+
+    def __contains__(self: "SetHandle[Blocking]", element: Json) -> bool:
+        if not self._session.blocking:  # a coroutine would pass for True
+            raise TypeError("`in` cannot wait; use `await handle.contains(element)`")
+        return self.contains(element)
+
+    def __iter__(self: "SetHandle[Blocking]") -> Iterator[Json]:
+        if not self._session.blocking:
+            raise TypeError("this client is for asyncio; use `async for`")
+        return self.members()
+
+    def __aiter__(self: "SetHandle[Async]") -> AsyncIterator[Json]:
+        return self.members()
 
 
 class Sets(Scope[Mode]):

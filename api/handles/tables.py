@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any, Final
 
-from foldbox.client.session import AnyCommand
+from foldbox.client.arguments import AnyCommand, many_commands
 from foldbox.handles.base import Draft, Mode, command
 from foldbox.handles.boxes import Boxes
 from foldbox.handles.logs import Logs
@@ -19,7 +19,9 @@ class Tables(Boxes[Mode], Sets[Mode], Records[Mode], Logs[Mode], Machines[Mode])
     def atomic(self, key: str, commands: Iterable[AnyCommand], *, id: str | None = None) -> Atomic:
         """Run drafts or dicts under one key, in order, all or nothing."""
         # Checking the command encodes it, which turns the drafts in it into dicts.
-        inner: list[Any] = [each if isinstance(each, Command) else dict(each) for each in commands]
+        inner: list[Any] = [
+            each if isinstance(each, Command) else dict(each) for each in many_commands(commands)
+        ]
         return Atomic(inner, key=key, id=id)
 
     @command

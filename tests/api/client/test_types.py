@@ -14,6 +14,8 @@ db = foldbox.connect("data")
 assert_type(db.set("k").add("tea", at=1), foldbox.Result)
 assert_type(db.set("k").contains("tea"), bool)
 assert_type(db.keys("sets"), Iterator[str])
+assert_type(db.logs("k").new().append("hi"), foldbox.Result)
+assert_type("tea" in db.set("k"), bool)
 assert_type(foldbox.draft.set("k").add("tea"), Command)
 db.set("k").add("tea", at="noon")  # type: ignore[arg-type]
 db.sett("k")  # type: ignore[attr-defined]
@@ -25,6 +27,7 @@ async def main() -> None:
         assert_type(await db.set("k").add("tea"), foldbox.Result)
         assert_type(await db.set("k").contains("tea"), bool)
         assert_type(db.keys("sets"), AsyncIterator[str])
+        assert_type(await (await db.logs("k").new()).append("hi"), foldbox.Result)
         db.set("k").add("tea")  # type: ignore[unused-coroutine]
 """
 
