@@ -92,11 +92,13 @@ class Faults:
 
     async def kill_a_broker(self, kafka):
         broker = self._random.choice(kafka.brokers)
+        await to_thread(topics.spare_new_records, self._cluster)
         await to_thread(broker.stop, gently=False)
         await sleep(self._random.uniform(0, 4))
         broker.launch()
         await to_thread(broker.wait_until_listening)
         await to_thread(topics.wait_for_all_replicas, self._cluster)
+        await to_thread(topics.compact_hard, self._cluster)
 
     async def _join(self, newcomer):
         await sleep(self._random.uniform(0, 1.5))

@@ -24,9 +24,22 @@ _HARD_COMPACTION = {
 
 
 def compact_hard(cluster):
+    _configure_tables(cluster, _HARD_COMPACTION)
+
+
+def spare_new_records(cluster):
+    """Keep the cleaner off them, until `compact_hard` is called again.
+
+    Kafka's replicas clean on their own. One that is away for longer than tombstones last never
+    gets those, and serves the deleted rows again when it next leads.
+    """
+    _configure_tables(cluster, {"min.compaction.lag.ms": 3_600_000})
+
+
+def _configure_tables(cluster, settings):
     entries = [
         ConfigEntry(name, str(value), incremental_operation=AlterConfigOpType.SET)
-        for name, value in _HARD_COMPACTION.items()
+        for name, value in settings.items()
     ]
     admin = AdminClient({"bootstrap.servers": cluster.brokers, "log_level": 0})
     resources = [
