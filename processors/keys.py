@@ -4,6 +4,8 @@ Erasing raises the key's generation, which is part of every row's name. The old 
 reach from that moment, and a sweep deletes them while the key is free to be written again.
 """
 
+import hashlib
+
 from msgspec.structs import replace
 
 from foldbox.processors.registry import ERASERS, HOLDS, folds, reads
@@ -65,16 +67,20 @@ class _Budget:
 
 def _checked(step: Step, command: Atomic) -> list[Command]:
     commands: list[Command] = []
+    stem = command.id and hashlib.blake2b(command.id.encode(), digest_size=12).hexdigest()
     try:
-        for fields in command.commands:
-            commands.append(nested(step, fields, command.actor))
+        for index, fields in enumerate(command.commands):
+            commands.append(nested(step, fields, command.actor, stem and f"{stem}-{index}"))
     except Rejected as error:
         raise Rejected(error.code, f"commands[{len(commands)}]: {error.message}") from None
     return commands
 
 
-def nested(step: Step, fields: dict[str, Json], actor: str | None) -> Command:
-    """Check a command that is to run inside another, under the same key and actor."""
+def nested(step: Step, fields: dict[str, Json], actor: str | None, id: str | None) -> Command:
+    """Check a command that is to run inside another, under the same key and actor.
+
+    No result is saved under its `id`, which only keeps a box from taking it for a repeat.
+    """
     command = codec.to_command({"key": step.key} | fields | {"actor": actor})
     if command.key != step.key:
         cause = f"a command for the key {command.key!r} cannot be atomic with {step.key!r}"
@@ -84,6 +90,7 @@ def nested(step: Step, fields: dict[str, Json], actor: str | None) -> Command:
     if command.broadcasts:
         cause = f"{op_of(type(command))} concerns every partition, so it cannot be nested"
         raise Rejected("bad_request", cause)
+    command.id = id
     return command
 
 

@@ -130,7 +130,7 @@ def _apply(turn: Turn, fields: Value, *, kept: bool) -> Value:
     _check_leaves_machine_alone(turn, fields)
     check_size(turn, fields, "the command")
     try:
-        verdict = turn.step.apply(keys.nested(turn.step, fields, turn.actor))
+        verdict = turn.step.apply(keys.nested(turn.step, fields, turn.actor, turn.step.unique()))
     except Rejected as error:
         verdict = refusal(error)
     result = msgspec.json.decode(data := encode_verdict(verdict))

@@ -169,3 +169,11 @@ def test_a_box_is_listed_until_its_key_is_erased(box):
     box.bench.send("erase", "box")
     assert box.read() is None
     assert box.modify(["inc", 1]) == "applied"
+
+
+def test_equal_increments_in_atomic_commands_each_count_once(box):
+    increment = {"op": "box.modify", "ops": [["inc", 5]], "at": 7}
+    twice = [increment, {"op": "atomic", "commands": [increment]}]
+    for id in "a", "b" * limits.id_chars_max, "a":
+        box.bench.send("atomic", box.key, id=id, commands=twice)
+    assert box.value == box.replica().value == 20
