@@ -14,7 +14,7 @@ from foldbox.processors.boxes import history, marks, queue, snapshots
 from foldbox.processors.boxes.draft import check_kind
 from foldbox.processors.boxes.events import check_size, time_of
 from foldbox.processors.boxes.ops import reset
-from foldbox.processors.boxes.table import admit, new_box
+from foldbox.processors.boxes.table import admit, new_box, was_erased
 from foldbox.processors.registry import folds, reads
 from foldbox.processors.step import Step, View
 from foldbox.schemas.base import APPLIED, NO_CHANGE, Verdict
@@ -28,8 +28,11 @@ def merge(step: Step, command: BoxMerge) -> Verdict:
     replica, stored = history.load(command.box), step.get(BoxHeader)
     box = replace(stored) if stored else new_box(step)
     ours = replica.origin == box.origin
+    if replica.origin and not ours and step.generation and was_erased(step, replica.origin):
+        cause = "this replica was read before the key was erased; discard it, and read a new one"
+        raise Rejected("erased", cause)
     if command.box.partial and not ours:
-        cause = "this replica leaves out what it read from another box, or from one since erased"
+        cause = "this replica leaves out what it read from another box, or from one since dropped"
         raise Rejected("unknown_origin", cause)
     entries = [entry for entry in replica.entries() if not (ours and entry.event.seen)]
     check_size(entries)

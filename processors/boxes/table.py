@@ -7,6 +7,8 @@
   nothing is refused for its type, since a late event could change that; reads list the misfits.
 """
 
+import hashlib
+
 from foldbox.processors import times
 from foldbox.processors.boxes import custom, marks, snapshots
 from foldbox.processors.boxes.draft import check_kind, shown
@@ -49,8 +51,19 @@ def modify(step: Step, command: BoxModify) -> Verdict:
 
 
 def new_box(step: Step) -> BoxHeader:
-    origin = step.unique()
-    return BoxHeader(origin, origin[:10], INT_MIN)
+    token = step.unique()
+    return BoxHeader(f"{token}-{_key_digest(step)}-{step.generation}", token[:10], INT_MIN)
+
+
+def was_erased(view: View, origin: str) -> bool:
+    """Whether a replica's origin is a box that this key held before an erasure."""
+    _, _, rest = origin.partition("-")
+    key, _, generation = rest.partition("-")
+    return key == _key_digest(view) and generation != str(view.generation)
+
+
+def _key_digest(view: View) -> str:
+    return hashlib.blake2b(view.key.encode(), digest_size=8).hexdigest()
 
 
 def admit(step: Step, box: BoxHeader, entry: Entry) -> bool:

@@ -93,3 +93,23 @@ def test_a_device_needs_only_a_format_and_a_queue(box):
 def test_a_damaged_form_is_rejected(box, form):
     assert box.verdict("merge", box=form) == "bad_request"
     assert box.read() is None
+
+
+@pytest.mark.parametrize("partial", [False, True])
+def test_a_replica_does_not_bring_back_what_was_erased(box, partial):
+    box.modify(["add", "secret"], at=1)
+    stale = box.replica().modify(["add", "more"], at=2)
+    box.bench.send("erase", box.key)
+    assert (box.merge(stale, partial=partial), box.read()) == ("erased", None)
+
+    box.modify(["add", "new"], at=3)
+    assert box.merge(stale, partial=partial) == "erased"
+    assert box.merge(box.replica().modify(["add", "newer"], at=4), partial=partial) == "applied"
+    assert box.value == ["new", "newer"]
+
+
+def test_an_erased_key_takes_a_replica_of_another_key(box):
+    other = Box(box.bench, "other")
+    other.modify(["add", "tea"], at=1)
+    box.bench.send("erase", box.key)
+    assert (box.merge(other.replica()), box.value) == ("applied", ["tea"])
