@@ -258,7 +258,8 @@ def _bounded(history: History) -> History:
     piled = [
         entry.stamp
         for entry in history.marks
-        if replays or any(change.verb == "inc" for change in entry.parsed.changes)
+        if not entry.event.seen  # those do not pile up, and no stored box could take their base
+        and (replays or any(change.verb == "inc" for change in entry.parsed.changes))
     ]
     if len(piled) <= limits.box_replica_history_max:
         return history

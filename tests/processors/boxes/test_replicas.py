@@ -113,3 +113,11 @@ def test_an_erased_key_takes_a_replica_of_another_key(box):
     other.modify(["add", "tea"], at=1)
     box.bench.send("erase", box.key)
     assert (box.merge(other.replica()), box.value) == ("applied", ["tea"])
+
+
+def test_a_replica_of_a_long_queue_can_be_truncated_and_still_merged_back(box, monkeypatch):
+    monkeypatch.setattr(limits, "box_replica_history_max", 10)
+    for at in range(30):
+        box.modify(["inc", 1], at=at)
+    replica = box.replica().truncate(2).modify(["inc", 1], at=30)
+    assert (box.merge(replica, partial=True), box.value) == ("applied", 31)
