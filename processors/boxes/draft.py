@@ -15,7 +15,7 @@ from foldbox.processors.boxes.ops import Change, Path
 from foldbox.schemas.boxes import Folded, Kind, Misfit
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.names import ordered
-from foldbox.schemas.values import Json, normal
+from foldbox.schemas.values import Json, normal, same
 
 _ROOT: Final = ""
 
@@ -41,7 +41,10 @@ class Draft:
     def __init__(self, start: Folded | None = None) -> None:
         start = start or Folded(None)
         self._top = _Fields() if start.value is None else _Fields({_ROOT: start.value})
-        self._misfits = {tuple(misfit.path): misfit for misfit in start.conflicts}
+        self._misfits: dict[Path, Misfit] = {}
+        self._misfits_within: dict[Path, set[Path]] = {}  # may still list some that are cleared
+        for misfit in start.conflicts:
+            self._note(misfit)
 
     def play(self, entries: Iterable[Entry]) -> "Draft":
         for entry in entries:
@@ -62,9 +65,7 @@ class Draft:
                 if error.code in refuse:
                     raise
                 path = error.path if isinstance(error, _DoesNotFit) else change.path
-                # Of several at one place keep the least: marks do not show which came last.
-                if path not in self._misfits or error.message < self._misfits[path].message:
-                    self._misfits[path] = Misfit(list(path), error.code, error.message)
+                self._note(Misfit(list(path), error.code, error.message))
 
     def folded(self) -> Folded:
         misfits = [replace(self._misfits[path], path=list(path)) for path in sorted(self._misfits)]
@@ -97,9 +98,17 @@ class Draft:
             holder.pop(name, None)
             self._clear_misfits(path)
 
+    def _note(self, misfit: Misfit) -> None:
+        """Of several at one place keep the least: marks do not show which came last."""
+        path = tuple(misfit.path)
+        if path not in self._misfits or misfit.message < self._misfits[path].message:
+            self._misfits[path] = misfit
+            for depth in range(len(path) + 1):
+                self._misfits_within.setdefault(path[:depth], set()).add(path)
+
     def _clear_misfits(self, path: Path) -> None:
-        for place in [place for place in self._misfits if place[: len(path)] == path]:
-            del self._misfits[place]
+        for place in self._misfits_within.pop(path, ()):
+            self._misfits.pop(place, None)
 
 
 def shown(value: Json, kind: Kind | None) -> Json:
@@ -142,7 +151,13 @@ def _plain(node: Any) -> Json:
 
 
 def _same(node: Any, value: Json) -> bool:
-    return ordered(_plain(node)) == ordered(value)
+    """It stops at the first difference, so a large field costs no more than `value` does."""
+    if type(node) is _Members:
+        return type(value) is list and len(node) == len(value) and same(_plain(node), value)
+    if type(node) is _Fields:
+        alike = type(value) is dict and node.keys() == value.keys()
+        return alike and all(_same(node[name], value[name]) for name in value)
+    return same(node, value)
 
 
 def _describe(node: Any) -> str:

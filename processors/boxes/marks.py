@@ -10,6 +10,7 @@
   first. The settled layer keeps the stamp that opened each field, and such a read plays the queue.
 """
 
+import functools
 import sys
 from collections.abc import Iterable, Sequence
 from operator import attrgetter
@@ -34,6 +35,7 @@ from foldbox.schemas.boxes import (
     Folded,
     Misfit,
 )
+from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.values import INT_MAX, INT_MIN, Json
 
@@ -178,7 +180,7 @@ def clear_the_way(step: Step, box: BoxHeader, entry: Entry) -> bool:
     return True
 
 
-def settle(step: Step, box: BoxHeader, entry: Entry) -> None:
+def settle(step: Step, box: BoxHeader, entry: Entry, stored: "StoredValues") -> None:
     """Move the oldest event in the queue to the settled layer, after `clear_the_way`."""
     for index, (stamp, change) in enumerate(entry.stamped()):
         _note_openings(step, box, stamp, change)
@@ -190,7 +192,7 @@ def settle(step: Step, box: BoxHeader, entry: Entry) -> None:
             step.delete(BoxMark, name)
         if index and change.verb in _RESETS:  # what the same event has just put there
             _clear(step, box, change.path, limits.box_changes_max)
-        if change.verb in ("del", "erase") and not _hides_a_stored_value(step, box, change):
+        if change.verb in ("del", "erase") and not stored.has(change):
             step.delete(BoxSettled, name)
         elif change.verb != "open":
             keep(step, box, stamp, change)
@@ -234,14 +236,24 @@ def _settle_increment(step: Step, box: BoxHeader, stamp: str, change: Change) ->
     step.put(settled, here + "total")
 
 
-def _hides_a_stored_value(view: View, box: BoxHeader, removal: Change) -> bool:
-    """Whether what is removed is part of a value that was stored whole."""
-    path = removal.path
-    for depth in range(len(path) - (removal.verb == "erase"), -1, -1):
-        if stored := view.get(BoxSettled, f"{box.epoch} {place(path[:depth])}reset"):
-            value = _find(stored.value, path[depth:])
-            if removal.verb == "erase":
-                return value is not UNSET
-            # Python takes `true` for `1` here, which at worst keeps a needless mark.
-            return type(value) is list and removal.value in value
-    return False
+class StoredValues:
+    """The settled values that were stored whole. One step decodes each once, for all removals."""
+
+    def __init__(self, view: View, box: BoxHeader) -> None:
+        self._storage = view.storage
+        self._base = f"{BoxSettled.letter}{view.prefix}{BoxSettled.kind} {box.epoch} "
+        self._decode = functools.cache(BoxSettled.decode)
+        self._elements: dict[tuple[bytes, Path], set[bytes]] = {}
+
+    def has(self, removal: Change) -> bool:
+        """Whether what is removed is part of such a value."""
+        path = removal.path
+        for depth in range(len(path) - (removal.verb == "erase"), -1, -1):
+            if row := self._storage.get(f"{self._base}{place(path[:depth])}reset"):
+                value = _find(self._decode(row).value, path[depth:])
+                if removal.verb == "erase":
+                    return value is not UNSET
+                if type(value) is list and (row, path) not in self._elements:
+                    self._elements[row, path] = set(map(encode, value))  # all are normal
+                return encode(removal.value) in self._elements.get((row, path), ())
+        return False

@@ -103,8 +103,9 @@ def _settle(step: Step, box: BoxHeader, entries: list[Entry]) -> list[Entry]:
         snapshots.settle(step, box, box.replaying, entries)
         return entries
     writes_max = len(step.storage.undo) + 4 * limits.sweep_rows_max
+    stored = marks.StoredValues(step, box)
     for done, entry in enumerate(entries):
         if len(step.storage.undo) > writes_max or not marks.clear_the_way(step, box, entry):
             return entries[:done]
-        marks.settle(step, box, entry)
+        marks.settle(step, box, entry, stored)
     return entries

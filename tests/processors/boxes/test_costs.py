@@ -4,6 +4,7 @@ import pytest
 
 from foldbox.processors.dispatcher import Dispatcher
 from foldbox.schemas import codec, limits
+from foldbox.schemas.boxes import BoxSettled
 from foldbox.streams.overlay import Overlay
 from support.bench import Bench
 from support.boxes import Box
@@ -141,3 +142,13 @@ def test_a_replayed_box_may_exceed_a_row_and_refuses_to_grow_without_end(box):
     assert verdicts == ["applied"] * 5 + ["too_large"] * 2
     assert box.modify(["erase", "0"]) == box.modify(["store", "small", 1]) == "applied"
     assert box.value["4"] == "é" * 400_000
+
+
+def test_a_truncation_decodes_a_stored_value_once_however_much_is_removed_from_it(box, monkeypatch):
+    box.modify(["store", "ids", [True, *range(2, 400)]])
+    box.modify(["field_subtract", "ids", [1, *range(3, 400)]])
+    decoded, decode = [], BoxSettled.decode
+    monkeypatch.setattr(BoxSettled, "decode", lambda row: decoded.append(row) or decode(row))
+    box.send("truncate", n=0)
+    assert sum(b'"store"' in row for row in decoded) <= 2
+    assert box.value == {"ids": [2, True]}
