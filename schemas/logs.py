@@ -80,6 +80,8 @@ class LogCopy(Internal, tag="log.copy"):
 class LogSweep(Internal, tag="log.sweep"):
     """The rest of a `log.free`: the rows, one kind after another."""
 
+    shows = False
+
     token: str
     stage: int = 0
     after: str | None = None

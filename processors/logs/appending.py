@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from foldbox.processors.logs import labels
-from foldbox.processors.logs.tree import open_log
+from foldbox.processors.logs.lifetime import lives_on
+from foldbox.processors.logs.tree import no_such_log, open_log
 from foldbox.processors.registry import folds, guards
 from foldbox.processors.step import Step
 from foldbox.schemas import limits
@@ -44,8 +45,9 @@ def append(step: Step, command: LogAppend) -> Verdict:
 
 @guards(LogAppend)
 def log_is_live(step: Step, command: LogAppend) -> None:
-    """A retry must not be told of entries that went with their log."""
-    open_log(step, command.log)
+    """A retry must not be told of entries that went with their log. A compaction is no loss."""
+    if not lives_on(step, command.log):
+        raise no_such_log(step, command.log)
 
 
 def _flatten(entries: list[NewEntry], parent: int | None, placed: Placed) -> None:

@@ -9,7 +9,7 @@
 
 from msgspec.structs import replace
 
-from foldbox.processors.logs.lifetime import drop
+from foldbox.processors.logs.lifetime import drop, note_move
 from foldbox.processors.logs.tree import Tree, open_log
 from foldbox.processors.logs.walks import Descent
 from foldbox.processors.registry import folds
@@ -48,6 +48,7 @@ def copy(step: Step, job: LogCopy) -> Verdict:
         return NO_CHANGE
     done = _Copier(step, job, header).work()
     if done:
+        note_move(step, log_id(step.key, job.source), header.id)
         header.compacting_from = None
         drop(step, job.source)
     else:

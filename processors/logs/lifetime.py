@@ -6,12 +6,14 @@ a freed log back. Freeing deletes the header, which hides everything at once; a 
 
 from typing import Final
 
+from msgspec.json import decode, encode
 from msgspec.structs import replace
 
+from foldbox.processors import memos
 from foldbox.processors.logs import labels
 from foldbox.processors.logs.tree import find_header
 from foldbox.processors.registry import folds
-from foldbox.processors.step import Step
+from foldbox.processors.step import Step, View
 from foldbox.schemas import limits
 from foldbox.schemas.base import APPLIED, NO_CHANGE, Row, Verdict
 from foldbox.schemas.log_ids import log_id, token_of
@@ -27,6 +29,7 @@ from foldbox.schemas.logs import (
 )
 
 _KINDS: Final[tuple[type[Row], ...]] = (LogEntry, LogFork, LogSibling)
+_MOVES_FOLLOWED_MAX: Final = 1000
 
 
 @folds(LogAlloc)
@@ -46,6 +49,7 @@ def free(step: Step, command: LogFree) -> Verdict:
         return NO_CHANGE
     if header.compacting_to:  # the copy still needs the rows, and drops them when it is done
         step.delete(LogHeader, token_of(header.id))
+        note_move(step, header.id, header.compacting_to)
         return APPLIED
     if header.compacting_from:
         drop(step, token_of(header.compacting_from))
@@ -56,6 +60,22 @@ def free(step: Step, command: LogFree) -> Verdict:
 def drop(step: Step, token: str) -> None:
     step.delete(LogHeader, token)
     step.later(LogSweep(token, key=step.key))
+
+
+def note_move(step: Step, old: str, new: str) -> None:
+    """The memo outlasts the saved result of every append to the old log."""
+    memos.remember(step, "moved", old, encode(new))
+
+
+def lives_on(view: View, log: str) -> bool:
+    """Whether the log is there, or else the one that compactions have turned it into."""
+    for _ in range(_MOVES_FOLLOWED_MAX):
+        if find_header(view, log):
+            return True
+        if not (moved := memos.recall(view, "moved", log)):
+            return False
+        log = decode(moved)
+    return True
 
 
 @folds(LogSweep)

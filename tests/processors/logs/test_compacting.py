@@ -110,3 +110,23 @@ def test_freeing_the_new_log_or_erasing_the_key_meanwhile_leaves_nothing(bench, 
     assert log.append("late")["code"] == "no_such_log"
     bench.advance()
     assert bench.rows("l") == {}
+
+
+def test_a_retried_append_is_a_duplicate_until_the_log_that_holds_it_is_freed(bench, log, running):
+    new, tip, _ = running
+    first = log.append("landed", below=tip, id="once")
+    bench.advance()
+    newer = new.compact(new.id)
+    bench.advance()
+
+    assert log.append("landed", below=tip, id="once") == first | {"outcome": "duplicate"}
+    assert log.append("too late", below=tip, id="other")["code"] == "no_such_log"
+    newer.send("log.free")
+    assert log.append("landed", below=tip, id="once")["code"] == "no_such_log"
+
+
+def test_a_retried_append_is_a_duplicate_if_only_the_old_log_was_freed(log, running):
+    log.append("landed", id="once")
+    log.send("log.free")
+
+    assert log.append("landed", id="once")["outcome"] == "duplicate"
