@@ -45,6 +45,7 @@ id_window_ms_default: Final = 7 * 86_400_000
 # Sweeps: one step is owed for so many commands and rows written, which outpaces the writers.
 sweep_rows_max: Final = 500
 sweep_every_writes: Final = 100
+sweep_bulk_discount: Final = 4  # beyond one step's worth, so many writes of a command count as one
 sweep_steps_per_tick: Final = 4
 
 # Machines. Steps are counted per turn: one outside event and the cascade that follows it.

@@ -155,7 +155,10 @@ class Partition:
 
     def _owe_sweep(self) -> Iterator[None]:
         if self.dispatcher.has_jobs():
-            self.step.debt += 1 + len(self._overlay.undo)
+            # Whoever is next in the log waits for these steps, so bulk writes get a lower rate.
+            writes = len(self._overlay.undo)
+            bulk = max(0, writes - limits.sweep_every_writes)
+            self.step.debt += 1 + writes - bulk + bulk // limits.sweep_bulk_discount
             yield from self._sweep()
 
     def _sweep(self) -> Iterator[None]:

@@ -130,3 +130,15 @@ def test_a_retried_append_is_a_duplicate_if_only_the_old_log_was_freed(log, runn
     log.send("log.free")
 
     assert log.append("landed", id="once")["outcome"] == "duplicate"
+
+
+def test_the_largest_appends_are_overtaken_too_yet_each_waits_for_few_steps(log):
+    log.chain(10_000)
+    new, copied = log.compact(log.id), []
+    while new.info()["compacting_from"]:
+        before = new.info()["count"]
+        log.fan(1000)
+        copied.append(new.info()["count"] - before)
+        assert len(copied) < 20
+
+    assert max(copied) < 5000
