@@ -50,6 +50,7 @@ class _Budget:
         self._storage = storage
         self._writes_max = len(storage.undo) + limits.atomic_writes_max
         self._written_bytes_max = storage.written_bytes + limits.atomic_written_bytes_max
+        self._scanned_bytes_max = storage.scanned_bytes + limits.atomic_scanned_bytes_max
         self._result_bytes = 0
 
     def charge(self, verdict: Verdict) -> None:
@@ -60,6 +61,8 @@ class _Budget:
             excess = f"write over {limits.atomic_writes_max:,} rows"
         elif self._storage.written_bytes > self._written_bytes_max:
             excess = f"write over {limits.atomic_written_bytes_max:,} bytes"
+        elif self._storage.scanned_bytes > self._scanned_bytes_max:
+            excess = f"pass over more than {limits.atomic_scanned_bytes_max:,} bytes of rows"
         else:
             return
         raise Rejected("too_large", f"these commands {excess}, which is too much for one `atomic`")

@@ -34,7 +34,8 @@ class Storage(Protocol):
     """One item for each write since this was last cleared."""
 
     written_bytes: int
-    """Grows with each write. Only its growth within one step is the same on a replay."""
+    scanned_bytes: int
+    """These grow with each write or scan. Only growth within one step is the same on a replay."""
 
     def roll_back(self, mark: int) -> None:
         """Undo the writes made since `undo` had the length `mark`."""

@@ -24,6 +24,7 @@ atomic_commands_max: Final = 1000
 schema_chars_max: Final = 150_000  # of a writer's schema in a registry
 atomic_writes_max: Final = 50_000
 atomic_written_bytes_max: Final = 32_000_000
+atomic_scanned_bytes_max: Final = 32_000_000
 transaction_ops_max: Final = 1000
 transaction_read_bytes_max: Final = 4_000_000
 unique_attributes_max: Final = 32

@@ -46,6 +46,7 @@ class Overlay:
         "_sealed",
         "_shelf",
         "changes",
+        "scanned_bytes",
         "undo",
         "written_bytes",
     )
@@ -57,7 +58,7 @@ class Overlay:
         self._cache_bytes_max = cache_bytes_max
         self._cached_bytes = 0
         self.changes = self._open.rows
-        self.written_bytes = 0
+        self.written_bytes = self.scanned_bytes = 0
         self.undo: list[tuple[str, bytes | None]] = []
 
     def get(self, address: str) -> bytes:
@@ -108,6 +109,7 @@ class Overlay:
                 if len(found) == limit:
                     break
             previous = address
+        self.scanned_bytes += size
         return found
 
     def seal(self) -> dict[str, bytes]:

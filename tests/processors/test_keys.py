@@ -325,3 +325,12 @@ def test_a_replay_gives_the_same_rows_wherever_the_checkpoints_fell(store, tmp_p
         assert play(Bench(store, 2), Bench.restart) == play(Bench(other, 2), checkpoint_and_restart)
     finally:
         other.close()
+
+
+def test_an_atomic_that_scans_too_much_is_refused(store, monkeypatch):
+    bench = Bench(store)
+    bench.send("atomic", "k", commands=[add(number) for number in range(100)])
+    monkeypatch.setattr(limits, "atomic_scanned_bytes_max", 100_000)
+    expire = {"op": "set.expire", "age_ms": 0}
+    assert bench.send("atomic", "k", commands=[expire] * 2)["outcome"] == "no_change"
+    assert bench.send("atomic", "k", commands=[expire] * 100)["code"] == "too_large"
