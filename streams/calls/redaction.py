@@ -6,10 +6,12 @@ import re
 from collections.abc import Mapping
 from html.entities import codepoint2name
 from typing import Final
+from urllib.parse import unquote
 
 from foldbox.schemas.values import Json
 
 _TELLING_CHARS_MIN: Final = 6  # fewer would turn up by chance
+_URL: Final = re.compile(r"\w+://(?:[^/:@]*:(?P<password>[^/]*)@)?[^/?]*(?P<rest>.*)")
 _ANY_ESCAPE: Final = (
     r"(?i:\\(?:u[0-9a-f]{4}|x[0-9a-f]{2}|[nrt])|%(?:25)*[0-9a-f]{2}|&(?:amp;)*#?\w+;)"
 )
@@ -18,7 +20,8 @@ _ANY_ESCAPE: Final = (
 class Redactor:
     def __init__(self, secrets: Mapping[str, str]) -> None:
         names = sorted(secrets, key=lambda name: -len(secrets[name]))  # one may hold another
-        groups = (f"(?P<{name}>{_spellings(secrets[name])})" for name in names)
+        forms = ("|".join(map(_spellings, _parts(secrets[name]))) for name in names)
+        groups = (f"(?P<{name}>{form})" for name, form in zip(names, forms, strict=True))
         self._pattern = re.compile("|".join(groups)) if secrets else None
 
     def text(self, text: str) -> str:
@@ -35,6 +38,16 @@ class Redactor:
             return {self.text(name): self.value(item) for name, item in value.items()}
         cleaned = self.text(text := str(value))
         return value if cleaned == text else cleaned
+
+
+def _parts(secret: str) -> list[str]:
+    """The whole, and what a server would pick out of a URL or of `Bearer TOKEN`."""
+    if not (url := _URL.fullmatch(secret)):
+        return [secret, *re.findall(r"(?<= )\S{12,}$", secret)]
+    if url["password"]:
+        return [secret, url["password"], unquote(url["password"])]
+    pieces = re.findall(r"[\w%.~-]{12,}", url["rest"], re.ASCII)
+    return [secret, *([url["rest"]] if len(url["rest"]) > _TELLING_CHARS_MIN else []), *pieces]
 
 
 def _spellings(secret: str) -> str:

@@ -221,6 +221,10 @@ class Runner:
             if self._stopping:
                 raise
             raise CallFailed("the attempt was cancelled from within", retry=True) from None
+        except CallFailed:
+            raise
+        except Exception as bug:  # it would stop every tenure in turn; its text may hold a secret
+            raise CallFailed(f"the call met an unforeseen {type(bug).__name__}") from None
 
     def _fail(self, lane: _Lane, name: str, call: Call, number: int, failure: CallFailed) -> None:
         pause = self._pause_after(call, number, failure)

@@ -86,6 +86,8 @@ def _check_secret(name: str, secret: object) -> None:
         raise StoreError("a secret's name is up to 64 letters, digits and _, with no digit first")
     if not (isinstance(secret, Secret) and isinstance(secret.value, str) and secret.value):
         raise StoreError(f"the secret {name} must be a Secret(value, to=...) with some text")
+    if re.search("[\ud800-\udfff]", secret.value):
+        raise StoreError(f"the value of the secret {name} is not UTF-8 text")
     if not re.fullmatch(rf"{ACTION}\w+", secret.to):
         _check_destination(secret.to, f"the destination of the secret {name}")
     if "*" in secret.to:

@@ -70,6 +70,10 @@ def fails_oddly():
     raise foldbox.CallFailed("odd \ud800", status="teapot", body=object())
 
 
+def fails_bare():
+    raise foldbox.CallFailed.__new__(foldbox.CallFailed)
+
+
 @pytest.mark.parametrize(
     ("function", "cause"),
     [
@@ -84,6 +88,7 @@ def fails_oddly():
         (interrupted, "KeyboardInterrupt"),
         (cancelled, "cancelled"),
         (fails_oddly, "odd ?"),
+        (fails_bare, "unforeseen"),
     ],
 )
 def test_whatever_an_action_does_fails_only_its_call(connect, function, cause):

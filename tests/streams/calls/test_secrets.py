@@ -100,5 +100,18 @@ def test_a_login_in_base64_is_found(user):
     assert len(Redactor({"S": VALUE}).text(header).replace("[secret S]", "")) <= 8
 
 
+@pytest.mark.parametrize(
+    ("secret", "echo"),
+    [
+        ("https://hooks.test/in/4f9c1e77", "/in/4f9c1e77"),
+        ("https://hooks.test/?token=4f9c1e774f9c1e77&v=1", "4f9c1e774f9c1e77"),
+        ("amqp://shop:4f%409c@mq.test/orders", "4f@9c"),
+        ("Bearer 4f9c1e774f9c1e77", "4f9c1e774f9c1e77"),
+    ],
+)
+def test_the_part_that_a_server_picks_out_is_found(secret, echo):
+    assert Redactor({"S": secret}).text(f"orders: no {echo}") == "orders: no [secret S]"
+
+
 def test_a_number_is_found_and_other_data_is_left_alone():
     assert Redactor({"S": "90210"}).value([90210, 1.5, True]) == ["[secret S]", 1.5, True]

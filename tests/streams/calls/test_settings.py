@@ -1,8 +1,13 @@
+import contextlib
+import re
+
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import foldbox
 from foldbox.streams.calls.attempts import CallFailed
-from foldbox.streams.calls.destinations import Destination, parse_url
+from foldbox.streams.calls.destinations import Destination, origin_of, parse_url
 from support.calls import outcome, start
 from support.hosts import Server, run_cli
 
@@ -42,6 +47,15 @@ def test_what_a_destination_covers(pattern, url, covered):
 def test_what_is_no_url(url):
     with pytest.raises(CallFailed, match="not valid"):
         parse_url(url)
+
+
+@given(st.lists(st.sampled_from([*"/\\:@[]?#%. \t*é℀a1", "::1", "pay.test"])).map("".join))
+def test_any_url_is_refused_or_goes_to_the_host_that_was_checked(rest):
+    with contextlib.suppress(CallFailed):
+        url = parse_url(f"https://{rest}")
+        if Destination.parse("https://pay.test").covers(url):
+            assert (url.raw_host, url.port, origin_of(url)) == ("pay.test", 443, "https://pay.test")
+        assert not re.search(r"[^!-~]", url.raw_path_qs)
 
 
 @pytest.mark.parametrize(
