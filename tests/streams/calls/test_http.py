@@ -1,10 +1,14 @@
 import gzip
 import json
+import ssl
 import threading
 
 import pytest
+import trustme
 
-from support.calls import outcome
+import foldbox
+from support.calls import Site, outcome
+from support.hosts import Server
 
 
 @pytest.fixture
@@ -156,3 +160,17 @@ def test_a_redirect_to_a_listed_one_leaves_logins_behind(connect, site, other_si
 def test_a_loop_of_redirects_ends(call, site):
     site.reply = lambda _: (302, b"", {"Location": "/again"})
     assert "more than 5 redirects" in call("http(ctx.url)")["failure"]["message"]
+
+
+def test_a_certificate_must_come_from_a_trusted_authority(connect, tmp_path):
+    authority, context = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    authority.cert_pem.write_to_path(pem := tmp_path / "ca.pem")
+    site = Site()
+    site.socket = context.wrap_socket(site.socket, server_side=True)
+    url = site.url.replace("http", "https")
+    trusting = Server(tmp_path / "served", "--allow", url, env={"SSL_CERT_FILE": str(pem)})
+    with site, trusting, foldbox.connect(trusting.url) as db:
+        failure = outcome(connect(url), "getJSON(ctx.url)", url=url)["failure"]
+        assert "certificate verify failed" in failure["message"]
+        assert outcome(db, "getJSON(ctx.url)", url=url)["result"] == {"ok": True}
