@@ -45,7 +45,7 @@ def parse(source: str) -> list[s.State]:
             at = _at(error.token)
             found = repr(re.findall(r"\w+|[-<>=!&|+]+|.", source[at : at + 30])[0])
         message = f"expected {_wanted(error.accepts)}, found {found}"
-        raise s.Malformed(at, message + _hint(source[:at])) from None
+        raise s.Malformed(at, message + _hint(source[:at], source[at:])) from None
 
 
 @cache
@@ -62,9 +62,15 @@ def _stray(character: str) -> str:
     return f"unexpected character {character!r}"
 
 
-def _hint(before: str) -> str:
+def _hint(before: str, rest: str) -> str:
     """For the habits of other languages, which show in how the broken statement begins."""
     statement = re.split("[;{}\n]", before)[-1].strip()
+    if rest.startswith(("//", "/*")) or (before.endswith("/") and rest.startswith(("/", "*"))):
+        return "; a comment starts with '#'"
+    if re.match(r"if\b", statement):
+        return "; a condition starts with '?', as in ? ctx.total > 5 { ... }"
+    if re.search(r"(@|->|\bstate\s)\s*[\w.]+$", statement) and re.match(r"-\w", rest):
+        return "; a name cannot have '-' in it, so use '_'"
     if re.fullmatch(r"ctx|trigger", statement):
         return "; an assignment starts with '=', as in = ctx.total = 1;"
     if re.fullmatch(r"!?\s*\w+\([^()]*", statement):

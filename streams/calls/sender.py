@@ -82,7 +82,7 @@ class Sender:
     async def _run(self, request: Request, arguments: list[Json], attempt: Attempt) -> Json:
         name = request.action
         if (action := ACTIONS.get(name)) is None:
-            raise NotSetUp(f"there is no action {name}; load the module that has it with --app")
+            raise NotSetUp(f"there is no action {name}; load its module with --app or app=")
         for splice in request.splices:
             if self._secrets[splice.secret].to != ACTION + name:
                 raise self._misdirected(splice.secret)
@@ -115,11 +115,14 @@ class Sender:
         if not any(each.covers(url) for each in self._allowed):
             known = any(each.shares_origin(url) for each in self._allowed)
             place = f"{'this path on ' if known else ''}{origin_of(url)}"
-            raise NotSetUp(f"{place} is not an allowed destination; list it with --allow")
+            fix = "list it with --allow or Calls(allow=...)"
+            raise NotSetUp(f"{place} is not an allowed destination; {fix}")
 
     def _value_of(self, name: str) -> str:
         if name not in self._secrets:
-            raise NotSetUp(f"there is no secret {name}; give it to the worker with --secret")
+            raise NotSetUp(
+                f"there is no secret {name}; give it with --secret or Calls(secrets=...)"
+            )
         return self._secrets[name].value
 
     def _misdirected(self, name: str) -> NotSetUp:

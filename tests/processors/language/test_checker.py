@@ -38,6 +38,14 @@ def test_the_caret_stays_under_the_fault_in_a_very_long_line():
         ("state a [start, start] {}", "given twice"),
         ("state a {}", "no state is flagged [start]"),
         ("state a [first] {}", "unknown flag"),
+        # Habits from other languages
+        (in_handler("if (ctx.a) { = 1; }"), "starts with '?'"),
+        (in_handler("if ctx.a { = 1; }"), "starts with '?'"),
+        (in_handler("// note"), "starts with '#'"),
+        (in_handler("= 1 // note"), "starts with '#'"),
+        ("/* note */ state a [start] {}", "starts with '#'"),
+        ("state a [start] { @pay-now {} }", "use '_'"),
+        ("state on-hold [start] {}", "use '_'"),
         # F1, F5, F11
         (in_handler("amqp 'u', 'e', 'key, {};"), "never closed"),
         (in_handler(r'= "C:\dir";'), "unknown escape"),

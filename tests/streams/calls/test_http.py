@@ -136,7 +136,7 @@ def test_no_cookie_passes_from_one_machine_to_another(call, site):
 
 def test_nothing_may_be_called_by_default(connect, site):
     failure = outcome(connect(), "http(ctx.url)", "retries: 5", url=site.url)["failure"]
-    assert failure["message"] == f"{site.url} is not an allowed destination; list it with --allow"
+    assert failure["message"].startswith(f"{site.url} is not an allowed destination; list it with")
     assert not site.requests
 
 
