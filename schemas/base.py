@@ -124,6 +124,9 @@ class Read(Query[T], kw_only=True):
 
     key: Key
 
+    unpaged: ClassVar[Table | None] = None
+    """Names its table if it may read any number of the key's rows there, and reads no others."""
+
 
 class Poll(Read[T], kw_only=True):
     """A read that waits up to `wait_ms` for an answer that `is_over`, and then gives what is so."""

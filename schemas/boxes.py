@@ -218,9 +218,11 @@ class BoxValue(Read[BoxState]):
     """The box's value, and the places where an op did not fit, if there are any."""
 
     path = "/v1/boxes/{key}"
+    unpaged = "boxes"
 
 
 class BoxReplica(Read[Replica]):
     """The box with its queue, to edit offline and merge back."""
 
     path = "/v1/boxes/{key}/replica"
+    unpaged = "boxes"

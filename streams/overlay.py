@@ -5,7 +5,9 @@ cache always holds both, so a read that misses it can go straight to the store. 
 only after a checkpoint commits, so dropping an overlay returns to the last one.
 """
 
+import contextlib
 import heapq
+import sys
 from collections.abc import Iterator
 from itertools import islice
 from operator import itemgetter
@@ -111,6 +113,16 @@ class Overlay:
             previous = address
         self.scanned_bytes += size
         return found
+
+    @contextlib.contextmanager
+    def frozen(self, low: str, high: str) -> Iterator["Overlay"]:
+        """The rows from `low` to `high` as they are now, which another thread may read."""
+        with contextlib.closing(self._shelf.frozen(high)) as shelf:
+            copy = Overlay(shelf, sys.maxsize)
+            for layer in self._sealed, self._open:
+                for address, data in layer.range(low, high, reverse=False):
+                    copy.put(address, data)
+            yield copy
 
     def seal(self) -> dict[str, bytes]:
         """Close the open layer for a checkpoint. The one sealed before must be in the store."""

@@ -94,6 +94,9 @@ class Shelf:
         except Exception as error:
             raise self.store.failure(error) from error
 
+    def frozen(self, high: str) -> "FrozenShelf":
+        return FrozenShelf(self.store, self._prefix, high)
+
     def write(self, rows: Iterable[tuple[bytes, bytes | None]], sync: bool = False) -> None:
         """Store rows, by their addresses in UTF-8, all or none. `sync` waits for the disk."""
         batch, prefix = WriteBatch(raw_mode=True), self._prefix
@@ -117,6 +120,38 @@ class Shelf:
             self.store.db.write(batch, _write_options(sync))
         except Exception as error:
             raise self.store.failure(error) from error
+
+
+class FrozenShelf(Shelf):
+    """The rows below some address as they were, for one thread to read, a range at a time."""
+
+    def __init__(self, store: Store, prefix: bytes, high: str) -> None:
+        super().__init__(store, prefix)
+        self._bounds = ReadOptions()  # the cursor points into this, and does not keep it alive
+        self._bounds.set_iterate_upper_bound(prefix + high.encode())
+        try:
+            self._cursor = store.db.iter(self._bounds)  # it sees no later write
+        except Exception as error:
+            raise store.failure(error) from error
+
+    def get(self, address: str) -> bytes:
+        return next(self.range(address, address + "\0"), ("", b""))[1]
+
+    def range(self, low: str, high: str, reverse: bool = False) -> Iterator[tuple[str, bytes]]:
+        assert not reverse, "no long read goes backwards"
+        beyond = self._prefix + high.encode()
+        try:
+            self._cursor.seek(self._prefix + low.encode())
+            while self._cursor.valid() and (key := self._cursor.key()) < beyond:
+                yield key[len(self._prefix) :].decode(), self._cursor.value()
+                self._cursor.next()
+            self._cursor.status()
+        except Exception as error:
+            raise self.store.failure(error) from error
+
+    def close(self) -> None:
+        """Fails a read that is under way, since its cursor would keep the store locked."""
+        del self._cursor
 
 
 def _open_snapshot(folder: Path) -> Rdict:

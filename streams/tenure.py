@@ -16,10 +16,11 @@ from typing import Any, Final
 
 from foldbox.processors.rows import Rows
 from foldbox.schemas import codec
-from foldbox.schemas.base import Command, Poll, Query
+from foldbox.schemas.base import Command, Poll, Query, Read
 from foldbox.schemas.errors import OutcomeUnknown, StoreError, Unavailable
 from foldbox.schemas.history import History
 from foldbox.schemas.system import Tick
+from foldbox.streams import long_reads
 from foldbox.streams.appender import Appender
 from foldbox.streams.courier import Courier, outboxes
 from foldbox.streams.history.historian import Historian
@@ -116,6 +117,8 @@ class Tenure:
         await self.catch_up()
         if isinstance(query, History):
             answer = await self._historian.read(query)
+        elif isinstance(query, Read) and query.unpaged:
+            answer = await long_reads.read(self.partition, query, query.unpaged)
         else:
             answer = self.partition.read(query)
         if isinstance(query, Poll) and not query.is_over(answer):
