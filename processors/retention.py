@@ -7,6 +7,7 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from foldbox.processors import memos, passes
 from foldbox.processors.boxes import queue
 from foldbox.processors.boxes.trimming import drop
 from foldbox.processors.keys import keys
@@ -19,6 +20,7 @@ from foldbox.schemas.errors import Rejected
 from foldbox.schemas.keys import Keys
 from foldbox.schemas.retention import (
     BoxDrop,
+    Retained,
     Retention,
     RetentionPass,
     RetentionRules,
@@ -31,8 +33,6 @@ from foldbox.schemas.sets import SetDrop, SetElement, SetExpire
 from foldbox.schemas.system import Jobs
 
 _KEYS_PER_STEP: Final = 200
-_PAUSE_MS_MIN, _PAUSE_MS_MAX = 1000, 3_600_000
-_QUEUE_PAUSE_MS: Final = 60_000
 _PAUSE_MS_PER_ROW: Final = 1  # so that passes over a large table take a small share of the time
 _SWEEPS_WAITING_MAX: Final = 16
 
@@ -48,11 +48,11 @@ def retain(step: Step, command: StoreRetain) -> Verdict:
 @folds(RuleSet)
 def set_rule(step: Step, command: RuleSet) -> Verdict:
     if old := step.shared.get(Retention, command.table):
-        step.cancel(old.timer)
+        passes.rest(step, command.table, old)
         step.shared.delete(Retention, command.table)
     if command.rule != Rule():
         step.serial += 1
-        _plan(step, RetentionPass(command.table, step.serial), command.rule, 0)
+        passes.plan(step, command.table, Retention(command.rule, step.serial), 0)
     return APPLIED
 
 
@@ -61,9 +61,14 @@ def visit(step: Step, job: RetentionPass) -> Verdict:
     retention = step.shared.get(Retention, job.table)
     if retention is None or retention.edition != job.edition:
         return NO_CHANGE
+    if job.after is None and _is_empty(step, job.table):
+        passes.rest(step, job.table, retention)
+        return NO_CHANGE
+    step.awake.add(job.table)
     rule, jobs = retention.rule, step.shared.get(Jobs) or Jobs()
     if job.after is None and jobs.tail - jobs.head > _SWEEPS_WAITING_MAX:
-        _plan(step, job, rule, _PAUSE_MS_MIN)  # what the last pass began may not be done
+        # What the last pass began may not be done.
+        passes.plan(step, job.table, retention, passes.PAUSE_MS_MIN)
         return NO_CHANGE
     listing = keys(step, Keys(table=job.table, after=job.after, limit=_KEYS_PER_STEP))
     inspect, rows, after = _box if job.table == "boxes" else _set, 0, listing.next
@@ -74,10 +79,16 @@ def visit(step: Step, job: RetentionPass) -> Verdict:
             after = name
             break
     if after is None:
-        _plan(step, job, rule, max(_pause_ms(rule), (job.rows + rows) * _PAUSE_MS_PER_ROW))
+        pause_ms = max(passes.usual_pause_ms(rule), (job.rows + rows) * _PAUSE_MS_PER_ROW)
+        passes.plan(step, job.table, retention, pause_ms)
     else:
         step.later(replace(job, after=after, rows=job.rows + rows))
     return APPLIED
+
+
+def _is_empty(view: View, table: Retained) -> bool:
+    listing = keys(view, Keys(table=table, limit=1))
+    return not listing.items and listing.next is None
 
 
 def _box(view: View, rule: Rule) -> tuple[list[Command], int]:
@@ -109,21 +120,13 @@ def _set(view: View, rule: Rule) -> tuple[list[Command], int]:
 @folds(BoxDrop)
 def drop_box(step: Step, _: BoxDrop) -> Verdict:
     box = step.get(BoxHeader)
-    return drop(step, box) if box else NO_CHANGE
+    if box is None:
+        return NO_CHANGE
+    memos.note_unprompted(step)
+    return drop(step, box)
 
 
 @reads(RetentionRules)
 def rules(view: View, _: RetentionRules) -> Rules:
     found = (view.shared.get(Retention, table) for table in Rules.__struct_fields__)
     return Rules(*(retention.rule if retention else Rule() for retention in found))
-
-
-def _plan(step: Step, job: RetentionPass, rule: Rule, pause_ms: int) -> None:
-    timer = step.schedule(step.now + pause_ms, RetentionPass(job.table, job.edition))
-    step.shared.put(Retention(rule, job.edition, timer), job.table)
-
-
-def _pause_ms(rule: Rule) -> int:
-    pauses = [span // 8 for span in (rule.age_ms, rule.idle_ms) if span is not None]
-    pauses.append(_PAUSE_MS_MAX if rule.queue_max is None else _QUEUE_PAUSE_MS)
-    return max(min(pauses), _PAUSE_MS_MIN)

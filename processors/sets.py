@@ -10,7 +10,7 @@
 
 from msgspec.structs import replace
 
-from foldbox.processors import times
+from foldbox.processors import memos, passes, times
 from foldbox.processors.registry import folds, holds, reads
 from foldbox.processors.step import Step, View
 from foldbox.schemas import limits
@@ -49,6 +49,8 @@ def write(step: Step, command: SetAdd | SetRemove) -> Verdict:
         return NO_CHANGE
     if at >= step.now:  # lower ones need no record: the clock alone is past them
         _note_ahead(step, at, given=command.at is not None)
+    if old is None and "sets" not in step.awake:
+        passes.wake(step, "sets")
     element = element if type(element) is str else normal(element)
     step.put(SetElement(element, at, present, step.now), name)
     return APPLIED
@@ -78,6 +80,7 @@ def _note_ahead(step: Step, at: int, given: bool) -> None:
 def create(step: Step, command: SetCreate) -> Verdict:
     if not exists(step):
         step.put(SetHeader(command.bias, created=step.now))
+        passes.wake(step, "sets")
         return APPLIED
     if (bias := _header(step).bias) != command.bias:
         raise Rejected("already_exists", f"this set exists, and `{bias}` wins its ties for good")
@@ -126,6 +129,7 @@ def drop(step: Step, job: SetDrop) -> Verdict:
     if job.checked:
         for name in idle:
             step.delete(SetElement, name)
+        memos.note_unprompted(step)
     elif len(idle) < len(rows) or _header(step).created > job.idle_since:
         return NO_CHANGE
     elif after is None:

@@ -64,6 +64,7 @@ class Step(View):
 
     __slots__ = (
         "after_verdict",
+        "awake",
         "busy",
         "debt",
         "item",
@@ -96,6 +97,7 @@ class Step(View):
         self.prefixes: dict[str, str] = {}
         self.timers = Timers(self.shared)
         self.busy = self.mailed = True
+        self.awake: set[str] = set()  # tables with no resting retention rule
         self.erasures = bool(self.shared.scan(Erased, limit=1))
 
     @property

@@ -52,7 +52,7 @@ class BoxDrop(Internal, tag="retention.drop_box"):
 
 @row("system", "retention")
 class Retention(Row):
-    """A table's rule, named by the table. Its next pass is under way, or set on `timer`."""
+    """A table's rule, named by the table. With no `timer` it rests, as the table is empty."""
 
     rule: Rule
     edition: int

@@ -9,7 +9,7 @@
 
 import hashlib
 
-from foldbox.processors import times
+from foldbox.processors import passes, times
 from foldbox.processors.boxes import custom, marks, snapshots
 from foldbox.processors.boxes.draft import check_kind, shown
 from foldbox.processors.boxes.events import (
@@ -51,6 +51,8 @@ def modify(step: Step, command: BoxModify) -> Verdict:
 
 
 def new_box(step: Step) -> BoxHeader:
+    if "boxes" not in step.awake:
+        passes.wake(step, "boxes")
     token = step.unique()
     return BoxHeader(f"{token}-{_key_digest(step)}-{step.generation}", token[:10], INT_MIN)
 

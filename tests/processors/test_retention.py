@@ -1,5 +1,6 @@
 import pytest
 
+from foldbox.processors.memos import UNPROMPTED
 from foldbox.schemas import codec
 from foldbox.schemas.retention import RetentionRules
 from foldbox.schemas.sets import SetMembers
@@ -123,3 +124,38 @@ def test_a_rule_can_be_read_and_lifted(bench):
 
 def test_sets_have_no_queue(bench):
     assert retain(bench, "sets", queue_max=1)["code"] == "bad_request"
+
+
+FIRST_WRITES = [
+    ("boxes", {"op": "box.modify", "ops": [["add", 1]]}),
+    ("boxes", {"op": "box.merge", "box": {"format": 1, "kind": "set"}}),
+    ("sets", {"op": "set.add", "element": 1}),
+    ("sets", {"op": "set.create", "bias": "remove"}),
+]
+
+
+@pytest.mark.parametrize(("table", "write"), FIRST_WRITES)
+def test_a_rule_rests_while_its_table_is_empty_and_a_write_wakes_it(store, table, write):
+    bench = Bench(store)
+    bench.send("atomic", "k", commands=[write, {"op": "erase"}])
+    retain(bench, table, idle_ms=HOUR)
+    for _ in range(2):
+        bench.advance(2 * HOUR)
+        records = len(bench.logs[0])
+        bench.advance(24 * HOUR)
+        assert (len(bench.logs[0]), bench.rows(table[0])) == (records, {})
+
+        undone = [write, {"op": "erase"}, write, {"op": "log.append", "log": "-", "entries": []}]
+        assert bench.send("atomic", "k", commands=undone)["code"] == "no_such_log"
+        assert bench.apply(write | {"key": "k"})["outcome"] == "applied"
+    bench.advance(2 * HOUR)
+    assert not bench.rows(table[0])
+
+
+@pytest.mark.parametrize(("table", "write"), FIRST_WRITES)
+def test_a_dropped_key_is_noted_for_watches_that_resume(store, table, write):
+    bench = Bench(store)
+    bench.apply(write | {"key": "k"})
+    retain(bench, table, idle_ms=HOUR)
+    bench.advance(2 * HOUR)
+    assert f"y!memo {UNPROMPTED}k" in bench.rows("y")
