@@ -13,6 +13,7 @@ import {
   failure,
   keyLink,
   notice,
+  plural,
   time,
 } from "./widgets.js";
 
@@ -35,8 +36,8 @@ export function deadLetters(_, signal) {
           ),
   });
 
-  function settled(...words) {
-    fill(news, notice("good", h("span", words)));
+  function settled(words) {
+    fill(news, notice("good", words));
     news.focus();
     list.refresh();
   }
@@ -69,10 +70,10 @@ function letterOf(letter, settled) {
 
   function replay() {
     const correction = editor.value === unchanged ? undefined : editor.value;
-    settle({ op: "dead_letter.replay", text: correction }, ({ about, forwarded }) => [
-      forwarded ? `Passed ${position} on to the partition of ` : `Replayed ${position} under `,
-      keyLink(about),
-    ]);
+    settle({ op: "dead_letter.replay", text: correction }, ({ commands, forwarded }) => {
+      const done = `Replayed ${plural(commands, "command")} from ${position}.`;
+      return forwarded ? `${done} Any that fails under its key is listed here again.` : done;
+    });
   }
 
   async function drop() {
