@@ -117,6 +117,8 @@ def drop(
 def _read(path: Path) -> str:
     with sys.stdin.buffer if str(path) == "-" else path.open("rb") as file:
         data = file.read(parked_bytes_max + 1)
+    if not data.strip():
+        fail(f"{path} is empty; to be rid of a letter, drop it")
     if len(data) > parked_bytes_max:
         fail(f"{path} is over {parked_bytes_max:,} bytes; use `foldbox apply`, and drop the letter")
     try:

@@ -59,6 +59,7 @@ def test_a_letter_is_shown_byte_for_byte(run, letter):
 
 def test_a_failed_replay_exits_with_1_and_a_corrected_one_applies(tmp_path, run, letter):
     assert run("dead-letters", "replay", letter).exit_code == 1
+    assert "is empty" in run("dead-letters", "replay", letter, "--corrected", "-", input="").stderr
     (file := tmp_path / "fixed.json").write_text(FIXED, encoding="utf-16")
     assert "not UTF-8" in run("dead-letters", "replay", letter, "--corrected", file).stderr
     file.write_text(FIXED, encoding="utf-8-sig")
