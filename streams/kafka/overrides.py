@@ -105,6 +105,7 @@ async def abandon(producer: AIOKafkaProducer) -> None:
         await asyncio.wait([task], timeout=0.01)
     if task is not None and not task.cancelled():
         task.exception()
+    producer._message_accumulator.fail_all(KafkaError("the producer was abandoned"))
     await producer.client.close()
 
 

@@ -10,7 +10,7 @@ from aiokafka.admin import NewTopic
 from aiokafka.errors import KafkaError
 
 from foldbox.schemas.system import FORMAT, Progress
-from foldbox.streams.kafka import transactor
+from foldbox.streams.kafka import overrides, transactor
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark
 from foldbox.streams.kafka.topics import administer
 from foldbox.streams.kafka.transactor import Transactor, new_producer
@@ -166,3 +166,13 @@ async def test_the_topics_can_be_checked_while_a_broker_is_down(cluster):
             (up,) = brokers.values()
             brokers[up.nodeId + 1] = up._replace(nodeId=up.nodeId + 1, port=down.getsockname()[1])
             assert [await topics.check() for _ in range(10)] == [layout] * 10
+
+
+async def test_whoever_waits_on_an_abandoned_producer_is_told_at_once(cluster, topics):
+    producer = new_producer(cluster)
+    async with Proxy(cluster.brokers).serving(producer) as proxy:
+        await producer.start()
+        proxy.withholds = PRODUCE
+        delivery = await producer.send(cluster.topic("commands"), b"[]", partition=0)
+        await overrides.abandon(producer)
+        assert isinstance(delivery.exception(), KafkaError)
