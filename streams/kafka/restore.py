@@ -57,7 +57,8 @@ class Restorer:
         """Apply all that was committed before this call."""
         began = wall_clock()
         ends = await self._ends()
-        bookmark = await self._usable_bookmark(ends, began - tombstones_ms)
+        # The cleaner goes on while this pass reads, so half the retention is left for the pass.
+        bookmark = await self._usable_bookmark(ends, began - tombstones_ms // 2)
         if bookmark is None:
             self._shelf.clear()
             bookmark = Bookmark(began)

@@ -9,10 +9,13 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from foldbox.broker import free_ports
 from foldbox.schemas.errors import StoreError, Unavailable
-from foldbox.streams.kafka import needs
+from foldbox.streams.embedded import wall_clock
+from foldbox.streams.kafka import needs, restore
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.topics import administer
 from support.kafka import add, eventually, members, publish, records_in, running
+
+HOUR = 3_600_000
 
 
 async def create(cluster, name, partitions=1, **changes):
@@ -145,8 +148,11 @@ async def test_one_recreated_topic_is_not_taken_for_empty(tmp_path, cluster, dis
         assert cause in await stall(host)
 
 
-async def test_a_copy_that_may_have_missed_a_tombstone_is_rebuilt(tmp_path, cluster):
-    await create(cluster, "sets", **{"delete.retention.ms": "1"})
+@pytest.mark.parametrize(("away_ms", "ghosts"), [(HOUR // 4, ["ghost"]), (HOUR * 9 // 10, [])])
+async def test_a_copy_that_may_miss_a_tombstone_is_rebuilt(
+    tmp_path, cluster, monkeypatch, away_ms, ghosts
+):
+    await create(cluster, "sets", **{"delete.retention.ms": str(HOUR)})
     async with running(tmp_path / "a", cluster) as host:
         await add(host, "cart", "tea")
         host._store.shelf(0).write(
@@ -154,8 +160,9 @@ async def test_a_copy_that_may_have_missed_a_tombstone_is_rebuilt(tmp_path, clus
         )
     async with running(tmp_path / "b", cluster) as host:
         await add(host, "cart", "milk")
+    monkeypatch.setattr(restore, "wall_clock", lambda: wall_clock() + away_ms)
     async with running(tmp_path / "a", cluster) as host:
-        assert await members(host, "cart") == ["milk", "tea"]
+        assert await members(host, "cart") == [*ghosts, "milk", "tea"]
 
 
 async def test_topics_of_a_newer_format_are_left_alone(tmp_path, cluster):
