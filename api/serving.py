@@ -28,10 +28,18 @@ class Kafka:
 
 
 def make_host(
-    folder: Path, kafka: Kafka | None = None, url: str = "", calls: Calls | None = None
+    folder: Path,
+    kafka: Kafka | None = None,
+    url: str = "",
+    calls: Calls | None = None,
+    keep_ms: int | None = None,
 ) -> Host:
     """A host that has yet to be started. `url` is where other workers reach this one."""
     services: list[Service] = [*SERVICES, partial(make_calls, calls or Calls.from_environment())]
+    if keep_ms is not None:
+        from foldbox.streams.tools.trim import Trimmer
+
+        services.append(Trimmer(keep_ms))
     if kafka is None:
         return EmbeddedHost(folder, services)
 

@@ -63,6 +63,15 @@ def serve(
     session_timeout_ms: Annotated[
         int, option("session-timeout-ms", "When a silent worker is gone.", min=1000)
     ] = 6000,
+    keep_commands: Annotated[
+        int | None,
+        option(
+            "keep-commands",
+            "Trim the commands older than this, such as 30d. By default all are kept.",
+            parser=stores.milliseconds,
+            metavar="AGE",
+        ),
+    ] = None,
     partitions: stores.Partitions = None,
     replicas: stores.Replicas = None,
 ) -> None:
@@ -95,5 +104,6 @@ def serve(
             calls=Calls.from_environment(allow or (), secret or (), call_concurrency),
             load_app=partial(options.load_app, app),
             log_level=log_level,
+            keep_ms=keep_commands,
         )
     )

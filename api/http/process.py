@@ -76,6 +76,8 @@ class Settings:
     load_app: Callable[[], object] | None = None
     """Imports users' modules. Each process calls it."""
     log_level: str = "info"
+    keep_ms: int | None = None
+    """Commands older than this are trimmed."""
 
 
 def run(settings: Settings) -> None:
@@ -137,7 +139,9 @@ async def _serve(
 ) -> None:
     listening_tls, calling_tls = settings.tls.contexts() if settings.tls else (None, None)
     peers = Peers(Transport(settings.access.worker_secret, calling_tls))
-    router = Router(make_host(settings.folder, settings.kafka, url, settings.calls), peers)
+    router = Router(
+        make_host(settings.folder, settings.kafka, url, settings.calls, settings.keep_ms), peers
+    )
     server = Server(router, settings.access, url, siblings)
     stop = _on_signals()
     try:

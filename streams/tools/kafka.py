@@ -4,7 +4,6 @@ It joins no group, and fences no worker except to import. Nor does it insist tha
 fit to serve, since an export is the way out of topics that are not.
 """
 
-import asyncio
 import contextlib
 from collections.abc import AsyncIterator
 from typing import Final
@@ -15,6 +14,8 @@ from aiokafka.admin import RecordsToDelete
 from foldbox.schemas.base import TABLE_LETTERS
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.streams.kafka.cluster import Cluster
+from foldbox.streams.kafka.link import Link
+from foldbox.streams.kafka.needs import REQUIRED
 from foldbox.streams.kafka.reader import OutOfRange, Reader
 from foldbox.streams.kafka.restore import Bookmark
 from foldbox.streams.kafka.topics import MissingTopic, Topics, administer
@@ -43,6 +44,11 @@ async def connect(
         raise Unavailable(f"Kafka failed part of the way, so run this again: {error!r}") from error
 
 
+def site_of(link: Link) -> "KafkaSite":
+    """The store that a worker serves, over that worker's connections."""
+    return KafkaSite(link.topics, link.reader, dict.fromkeys(REQUIRED, link.layout.partitions))
+
+
 class KafkaSite:
     def __init__(self, topics: Topics, reader: Reader, counts: dict[str, int]) -> None:
         self._topics, self._reader, self._counts = topics, reader, counts
@@ -52,10 +58,10 @@ class KafkaSite:
         self.partitions = min(counts[table] for table in _TABLES)
         self.registry = Registry(cluster.registry) if cluster.registry else None
 
-    async def spans(self) -> list[range]:
+    async def spans(self, stable: bool = True) -> list[range]:
         commands = self._cluster.topic("commands")
         places = [(commands, number) for number in range(self._counts.get("commands", 0))]
-        starts, ends = await self._reader.starts(places), await self._reader.ends(places)
+        starts, ends = await self._reader.starts(places), await self._reader.ends(places, stable)
         return [range(starts[place], ends[place]) for place in places]
 
     async def read(self, partition: int, offset: int) -> Batch:
@@ -103,12 +109,11 @@ class KafkaSite:
 
             yield commit
 
-    async def has_rows(self) -> bool:
-        """Whether anything has been committed to the tables."""
-        found = await asyncio.gather(
-            *(self._has_rows(name, n) for name in _TABLES for n in range(self.partitions))
-        )
-        return any(found)
+    async def is_empty(self) -> bool:
+        if any(span.stop for span in await self.spans(stable=False)):
+            return False
+        numbers = range(self.partitions)
+        return not any([await self._has_rows(name, n) for name in _TABLES for n in numbers])
 
     async def _has_rows(self, name: str, partition: int) -> bool:
         place = self._cluster.topic(name), partition

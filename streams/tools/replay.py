@@ -5,8 +5,9 @@ commands met a bug, and what the schema registry said. A replay takes them from 
 """
 
 import asyncio
+import zlib
 from collections.abc import Callable, Iterator
-from typing import Final
+from typing import Final, NamedTuple
 
 from foldbox.processors.dispatcher import Dispatcher
 from foldbox.processors.rows import Rows
@@ -14,15 +15,23 @@ from foldbox.processors.step import Step
 from foldbox.schemas import codec, limits, names
 from foldbox.schemas.base import Command, RowT
 from foldbox.schemas.codec import Unreadable
-from foldbox.schemas.errors import Rejected
-from foldbox.schemas.system import DeadLetter, Progress, Timer, WriterSchema
-from foldbox.streams.log import Batch
+from foldbox.schemas.errors import Rejected, StoreError
+from foldbox.schemas.keys import EraseSweep
+from foldbox.schemas.system import DeadLetter, Job, Progress, Skipped, Timer, WriterSchema
+from foldbox.streams.log import Batch, Gone
 from foldbox.streams.partition import Partition, check_compatible
 from foldbox.streams.registry import SchemaNeeded, WriterSchemas
 from foldbox.streams.store import Shelf
 from foldbox.streams.tools.sites import Advance, Commit, Site, keep_local
 
 _SLICE_SECONDS: Final = 0.004
+
+
+class _Parked(NamedTuple):
+    offset: int
+    item: int
+    checksum: int
+    message: str
 
 
 class Recorded:
@@ -32,15 +41,21 @@ class Recorded:
         self.progress = progress
         self.next_timer = next((name for name, _ in shared.scan(Timer, limit=1)), None)
         self.schemas = {int(name[1:]): row.text for name, row in every(shared, WriterSchema)}
-        self.parked: dict[int, tuple[int, Rejected]] = {}
-        """By the serial that each one drew: its offset, and why."""
-        self.bugs: dict[int, tuple[int, int, bytes]] = {}
-        for name, letter in every(shared, DeadLetter):
-            serial = int(name.rpartition(" ")[2][1:])
-            if letter.code in ("internal_error", "unknown_schema"):
-                self.parked[serial] = letter.offset, Rejected(letter.code, letter.message)
-            if letter.code == "internal_error":
-                self.bugs[serial] = letter.offset, letter.item, letter.data
+        self.bugs: dict[int, _Parked] = {}
+        """By the serial number that each one drew."""
+        self.unknown_schemas: dict[int, Rejected] = {}
+        """By offset."""
+        for name, skipped in every(shared, Skipped):
+            if skipped.op is None and skipped.code != "unknown_schema":
+                continue  # it will be just as unreadable the second time
+            offset, item, serial = (int(each[1:]) for each in name.split(" "))
+            # If the letter has gone since, it will go in the replay too, and its message with it.
+            letter = shared.get(DeadLetter, name)
+            message = letter.message if letter else ""
+            if skipped.op is None:
+                self.unknown_schemas[offset] = Rejected(skipped.code, message)
+            else:
+                self.bugs[serial] = _Parked(offset, item, skipped.checksum, message)
 
 
 class Replay:
@@ -138,12 +153,12 @@ class _ParkingAgain(Dispatcher):
         self._recorded = recorded
 
     def run(self, command: Command | Unreadable, wanted: bool = False) -> bytes | None:
-        step, serial = self.step, self.step.serial + 1
-        if (bug := self._recorded.bugs.get(serial)) and isinstance(command, Command):
-            data, (offset, item, kept) = codec.encode(command), bug
-            if (offset, item) == (step.offset, step.item) and data.startswith(kept):
-                error = self._recorded.parked[serial][1]
-                command = Unreadable(data, error, command.key, command.id)
+        step = self.step
+        if (bug := self._recorded.bugs.get(step.serial + 1)) and isinstance(command, Command):
+            here = step.offset, step.item, zlib.crc32(codec.encode(command))
+            if here == (bug.offset, bug.item, bug.checksum):
+                step.storage.undo.clear()
+                return self.skip(command, bug.message)
         return super().run(command, wanted)
 
 
@@ -156,8 +171,7 @@ class _RecordedSchemas(WriterSchemas):
 
     def _keep(self, schema_id: int) -> str:
         step, recorded = self._step, self._recorded
-        offset, error = recorded.parked.get(step.serial + (not step.item), (None, None))
-        if error and error.code == "unknown_schema" and offset == step.offset:
+        if error := recorded.unknown_schemas.get(step.offset):
             raise error
         if (text := recorded.schemas.get(schema_id)) is None:
             return super()._keep(schema_id)
@@ -165,11 +179,25 @@ class _RecordedSchemas(WriterSchemas):
         return text
 
 
-def every(shared: Rows, kind: type[RowT]) -> Iterator[tuple[str, RowT]]:
-    """All the named rows of one kind, a page at a time."""
-    after = None
+def every(shared: Rows, kind: type[RowT], after: str | None = None) -> Iterator[tuple[str, RowT]]:
+    """All the named rows of one kind, read a page at a time."""
     while True:
         page, after = shared.page(kind, limit=limits.page_rows_default, after=after)
         yield from page
         if after is None:
             return
+
+
+def erasures(shared: Rows, after: str | None = None) -> Iterator[tuple[str, EraseSweep]]:
+    """The erasures in the queue of sweeps, with their names there."""
+    for name, job in every(shared, Job, after):
+        if isinstance(command := codec.decode_item(bytes(job.command)), EraseSweep):
+            yield name, command
+
+
+def unreplayable(number: int, error: Gone) -> StoreError:
+    return StoreError(
+        f"partition {number} cannot be replayed ({error}): commands were deleted by something "
+        "other than `foldbox trim`, such as Kafka's retention. `foldbox export` and "
+        "`foldbox import` make a store that can be."
+    )

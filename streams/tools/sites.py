@@ -57,8 +57,11 @@ class Site(Protocol):
     @property
     def registry(self) -> Registry | None: ...
 
-    async def spans(self) -> list[range]:
-        """The offsets that each partition of the log has now. None at all if the log is lost."""
+    async def is_empty(self) -> bool:
+        """Whether nothing has been written to it."""
+
+    async def spans(self, stable: bool = True) -> list[range]:
+        """The offsets in each partition of the log. A `stable` end is before open transactions."""
 
     async def read(self, partition: int, offset: int) -> Batch:
         """Some records from `offset` on, which must be below the end. Raises `Gone`."""
@@ -87,7 +90,11 @@ class FolderSite:
     def __init__(self, store: Store) -> None:
         self.store = store
 
-    async def spans(self) -> list[range]:
+    async def is_empty(self) -> bool:
+        rows = (address for address, _ in rows_of(self.store.shelf(0)) if address != PROGRESS)
+        return next(rows, None) is None and await self._log().end() == 0
+
+    async def spans(self, stable: bool = True) -> list[range]:
         log = self._log()
         return [range(log.start, await log.end())]
 
@@ -164,7 +171,7 @@ def progress_of(shelf: Shelf) -> Progress | None:
 
 
 def rows_of(shelf: Shelf) -> Iterator[tuple[str, bytes]]:
-    return shelf.range("", LAST)
+    return shelf.range("a", LAST)  # below the tables' letters are a worker's own notes
 
 
 def chunks_of(shelf: Shelf) -> Iterator[dict[str, bytes]]:

@@ -7,12 +7,11 @@ import msgspec
 from msgspec import Struct
 
 from foldbox.schemas.base import TABLE_LETTERS, Table
-from foldbox.schemas.errors import StoreError
 from foldbox.schemas.names import text_of
 from foldbox.streams.log import Gone
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf, Store
-from foldbox.streams.tools.replay import Recorded, Replay
+from foldbox.streams.tools.replay import Recorded, Replay, unreplayable
 from foldbox.streams.tools.sites import (
     Meter,
     Site,
@@ -65,7 +64,7 @@ async def verify(site: Site, meter: Meter = unmetered) -> AsyncIterator[Differen
 async def _replay(
     site: Site, number: int, scratch: Store, meter: Meter
 ) -> tuple[Verified, Shelf, Shelf]:
-    label, tried = f"partition {number + 1} of {site.partitions}", None
+    label, tried = f"partition {number}", None
     replayed, spare = scratch.shelf("replayed"), scratch.shelf("stored")
     while True:
         with meter(f"Reading {label}", None):
@@ -94,14 +93,6 @@ async def _replay(
         await replay.save()
         skipped = sum(each > serial for each in recorded.bugs)
         return Verified(number, start, progress.offset, skipped=skipped), stored, replayed
-
-
-def unreplayable(number: int, error: Gone) -> StoreError:
-    return StoreError(
-        f"partition {number} cannot be replayed ({error}): commands were deleted by something "
-        "other than `foldbox trim`, such as Kafka's retention. `foldbox export` and "
-        "`foldbox import` make a store that can be."
-    )
 
 
 def _paired(left: Shelf, right: Shelf) -> Iterator[tuple[str, bytes, bytes]]:

@@ -1,13 +1,17 @@
 """Stores for the operators' tools to work on."""
 
 import contextlib
+import io
 import json
 import random
 
 from foldbox.schemas import codec
+from foldbox.schemas.system import Tick
 from foldbox.streams.log import Batch, Gone
-from foldbox.streams.tools import verify
-from foldbox.streams.tools.sites import Address, keep_local, open_site
+from foldbox.streams.tools import backup, verify
+from foldbox.streams.tools.archive import Reader
+from foldbox.streams.tools.sites import Address, copied, keep_local, open_site
+from support.bench import Bench
 from support.workload import Workload, definitions
 
 KEYS = ["a", "b c", "!d", "é", "f", "g"]
@@ -22,7 +26,7 @@ class BenchSite:
         self.bench, self.partitions = bench, len(bench.logs)
         self.starts = [0] * self.partitions
 
-    async def spans(self):
+    async def spans(self, stable=True):
         return [
             range(start, len(log)) for start, log in zip(self.starts, self.bench.logs, strict=True)
         ]
@@ -47,10 +51,15 @@ class BenchSite:
         self.starts[partition] = below
 
 
+class EveryTable(Workload):
+    def _fields(self, key):
+        return self._pick([self._set, self._box, self._record, self._log, self._machine])(key)
+
+
 def play(bench, seed, records=60):
     """Fold seeded commands for all five tables, a few to a record, as the clock moves."""
     chance = random.Random(seed)
-    workload = Workload(chance, KEYS)
+    workload = EveryTable(chance, KEYS)
     for definition in definitions():
         bench.apply(definition)
     for _ in range(records):
@@ -60,6 +69,23 @@ def play(bench, seed, records=60):
         for command, result in zip(commands, results, strict=False):
             if len(results) == len(commands):
                 workload.learn(command, result)
+
+
+async def exported(site):
+    file = io.BytesIO()
+    summary = await backup.export(site, file)
+    return file.getvalue(), summary
+
+
+def imported(data, store, partitions, now):
+    """A bench in the empty `store` that starts from an export, which is also its base."""
+    shelves = [store.shelf(number) for number in range(partitions)]
+    backup.lay_out(Reader(io.BytesIO(data)), shelves)
+    for number, shelf in enumerate(shelves):
+        copied(shelf, store.shelf(f"base-{number}"))
+    bench = Bench(store, partitions, now)
+    bench.append(codec.encode(Tick()))  # which also carries the mail
+    return bench
 
 
 async def differences(site):

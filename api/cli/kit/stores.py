@@ -4,10 +4,11 @@ import functools
 import gc
 import inspect
 import logging
+import re
 import signal
 from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Final, Literal, TypeVar
 
 import typer
 
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from foldbox.streams.tools.sites import Address
 
 T = TypeVar("T")
+
+_UNIT_MS: Final = {"s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000}
 
 
 def option(name: str, meaning: str, **more: Any) -> Any:
@@ -24,6 +27,13 @@ def option(name: str, meaning: str, **more: Any) -> Any:
 
 def file(name: str, meaning: str) -> Any:
     return option(name, meaning, exists=True, dir_okay=False, metavar="FILE")
+
+
+def milliseconds(age: str) -> int:
+    """A number with no unit is refused, since a wrong guess would delete commands."""
+    if found := re.fullmatch(r"([0-9]{1,9}) ?([smhd])|0", age.strip()):
+        return int(found[1]) * _UNIT_MS[found[2]] if found[1] else 0
+    raise typer.BadParameter("give a whole number with s, m, h or d, such as 30d")
 
 
 Partitions = Annotated[

@@ -1,12 +1,15 @@
+import json
 from unittest import mock
 
 import pytest
 
 from foldbox.processors.registry import FOLDS
+from foldbox.schemas.dead_letters import DeadLetters
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.sets import SetAdd
 from foldbox.streams.log import Batch
 from foldbox.streams.partition import Partition
+from foldbox.streams.registry import WriterSchemas
 from foldbox.streams.tools.replay import Recorded, Replay
 from foldbox.streams.tools.sites import rows_of, shared_rows
 from support.bench import Bench
@@ -74,3 +77,26 @@ async def test_a_log_that_was_cut_by_other_means_is_named_as_the_cause(bench):
     site.starts[0] = 2
     with pytest.raises(StoreError, match="deleted by something other than `foldbox trim`"):
         await differences(site)
+
+
+async def test_it_stays_parked_in_a_replay_after_its_letter_has_been_dropped(bench):
+    with mock.patch.dict(FOLDS, {SetAdd: lambda *_: 1 / 0}):
+        bench.send("set.add", "k", element=2)
+    ((_, letter),) = bench.read(DeadLetters())["items"]
+    assert bench.send("dead_letter.drop", letter["id"])["outcome"] == "applied"
+    bench.checkpoint()
+    assert await differences(BenchSite(bench)) == []
+
+
+async def test_a_replay_takes_the_registrys_answers_from_the_tables(bench):
+    schema = {"type": "record", "name": "SetAdd", "fields": [
+        {"name": "key", "type": "string"}, {"name": "element", "type": "string"}]}  # fmt: skip
+    (partition,), answers = bench.partitions, [None, json.dumps(schema)]
+    registry = mock.Mock(schema=mock.AsyncMock(side_effect=answers))
+    partition.schemas = WriterSchemas(partition.step, registry)
+    for end in 1, 2:  # the schema is registered between the two records
+        await partition.schemas.fetch(7, end)
+        (result,) = bench.append(b"\0\0\0\0\7" + b"\2k\6tea")
+        assert result["outcome"] == ("rejected" if end == 1 else "applied")
+    bench.checkpoint()
+    assert await differences(BenchSite(bench)) == []
