@@ -93,6 +93,7 @@ async def test_timers_fire_on_time_and_a_graph_in_use_stays(store, other):
 
 async def test_calls_of_several_partitions_keep_apart_and_keep_their_idempotency_keys(store, other):
     old = Bench(store, 4)
+    old.checkpoint()  # as an owner does before it folds: this fixes the salt
     machines = [Driven(old, CALLER, key=key) for key in "abcdefgh"]
     for machine in machines:
         machine.trigger("go")
