@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import AsyncIterator, Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -42,8 +43,10 @@ _POLL_SECONDS_MAX = 1.0  # a worker that is stopping lets its requests finish
 
 class GraphHandle(Handle[Mode]):
     @command
-    def define(self, source: str, *, id: str | None = None) -> GraphDefine:
-        """Make `source` the current version. The result has `version` and `warnings`."""
+    def define(self, source: str | Path, *, id: str | None = None) -> GraphDefine:
+        """Make this text, or file, the current version. The result has `version` and `warnings`."""
+        if isinstance(source, Path):
+            source = source.read_text("utf-8-sig")
         return GraphDefine(source, key=self.key, id=id)
 
     @operation
@@ -126,6 +129,8 @@ class MachineHandle(Handle[Mode]):
 
         A state that the machine only passes through may be missed.
         """
+        if not all(isinstance(state, str) for state in states):
+            raise TypeError('`wait` takes names of states, as in wait("paid", "sent", seconds=5)')
         deadline = time.monotonic() + seconds
         while True:
             left = max(0, min(deadline - time.monotonic(), _POLL_SECONDS_MAX))

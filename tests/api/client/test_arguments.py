@@ -51,6 +51,12 @@ async def test_with_asyncio_a_set_takes_async_for_and_never_guesses_at_in(tmp_pa
             list(cart)
 
 
+def test_a_graph_may_be_a_file_however_it_was_saved(store, tmp_path):
+    (file := tmp_path / "door.graph").write_bytes(b"\xef\xbb\xbfstate shut [start] {}\r\n")
+    store.graph("door").define(file)
+    assert store.graph("door").get().source == "state shut [start] {}\n"
+
+
 def test_a_new_log_is_made_once_under_an_id(db):
     logs = db.logs(db.key())
     log = logs.new("chat", id="first")
@@ -69,6 +75,7 @@ def test_a_new_log_is_made_once_under_an_id(db):
         (lambda db: db.records("k").transact({"op": "put"}), "a list of operations"),
         (lambda db: db.log(db.logs("k").alloc()), "a result's `log`"),
         (lambda db: db.box("k").sync({"tea": 1}), "Statebox.new"),
+        (lambda db: db.machine("k").wait(5), "seconds=5"),
         (lambda db: Statebox({"tea": 1}), "Statebox.new"),
         (lambda db: foldbox.Publisher(["127.0.0.1:1"]), "commas between"),
     ],
