@@ -66,10 +66,12 @@ class BoxHandle(Handle[Mode]):
     async def sync(self, replica: Statebox[Any]) -> Statebox[Json]:
         """Send a replica's own edits, and return the replica to carry on with.
 
-        A replica of another box, or of one since erased, is `Rejected` with `unknown_origin`, so
-        that no device undoes an erasure. Start again from `replica()`, or `merge` it on purpose.
+        A replica that was read before the key was erased is `Rejected` with `erased`.
         """
-        (await self._session.apply(_merging(replica, self.key, partial=True))).check()
+        result = await self._session.apply(_merging(replica, self.key, partial=True))
+        if result.get("code") == "unknown_origin":
+            result = await self._session.apply(_merging(replica, self.key))
+        result.check()
         return await _replica(self._session, self.key)
 
 

@@ -42,16 +42,15 @@ def test_a_device_that_syncs_does_not_undo_an_erasure(db):
     box.modify(ops.store("address", "1 High Street"))
     phone = box.replica().modify(ops.store("tea", 1))
     db.erase(box.key)
-    with pytest.raises(foldbox.Rejected, match="unknown_origin"):
+    with pytest.raises(foldbox.Rejected, match=r"\(erased\)"):
         box.sync(phone)
     assert box.value() is None
 
 
-def test_a_replica_of_one_box_merges_whole_into_another(db):
+def test_a_replica_of_one_box_syncs_whole_into_another(db):
     source, copy = db.box(db.key("source")), db.box(db.key("copy"))
     source.merge(Statebox.new(["a"]).modify(ops.add("b")).truncate(0))
-    copy.merge(source.replica())
-    assert copy.value() == ["a", "b"]
+    assert copy.sync(source.replica()).value == ["a", "b"]
 
 
 def test_a_box_takes_part_in_atomic(db):
