@@ -32,8 +32,9 @@ async def test_a_checkpoint_holds_rows_results_dead_letters_and_the_offset(tmp_p
 
     (row,) = await records_in(cluster, "sets")
     assert row.key == b"cart 0 element ~tea"
-    assert json.loads(row.value) == {"element": "tea", "at": 5, "present": True}
     results = [json.loads(each.value) for each in await records_in(cluster, "results")]
+    arrived = results[0]["time"]
+    assert json.loads(row.value) == {"element": "tea", "at": 5, "present": True, "arrived": arrived}
     assert [(each["id"], each["outcome"]) for each in results] == [
         ("a", "applied"),
         (None, "rejected"),
