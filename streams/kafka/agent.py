@@ -4,10 +4,11 @@ It has no Faust tables and commits no offsets. It hands over each fetch as one e
 path costs some 60 µs an event, and what it hands over is only a hint (see `streams.intake`).
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 import faust
 from faust.app.base import BootStrategy
@@ -17,6 +18,8 @@ from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Security
 from foldbox.streams.kafka.link import Link
 from foldbox.streams.log import Batch
+
+_ECHO_PAUSE_SECONDS: Final = 0.025
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,8 @@ class _Boot(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _Boot
+    echoed = False
+    """Whether a delivery since the last fetch held nothing new."""
 
     def _new_consumer(self) -> Any:
         consumer: Any = super()._new_consumer()
@@ -49,6 +54,11 @@ class _App(faust.App):
         fetch = consumer._thread._fetch_records
 
         async def fetch_whole(*arguments: Any, **options: Any) -> Any:
+            if self.echoed:
+                # The partitions fold their own appends as soon as they are acknowledged. Fetching
+                # each one back would double the cost of a caller's write, so let them gather.
+                self.echoed = False
+                await asyncio.sleep(_ECHO_PAUSE_SECONDS)
             overrides.whole_fetches.set(True)
             return await fetch(*arguments, **options)
 
@@ -69,8 +79,9 @@ def build_app(
     membership: Membership,
     scratch: Path,
     on_assignment: Callable[[Assignment], None],
-    on_batch: Callable[[int, Batch], Awaitable[None]],
+    on_batch: Callable[[int, Batch], Awaitable[bool]],
 ) -> faust.App:
+    """`on_batch` returns whether the batch held anything new."""
     session_seconds = membership.session_timeout_ms / 1000
     app = _App(
         link.cluster.namespace,
@@ -95,7 +106,8 @@ def build_app(
     @app.agent(app.topic(link.commands, schema=_Unchanged(), acks=False), name="foldbox.commands")
     async def commands(stream: Any) -> None:
         async for event in stream.events():
-            await on_batch(event.message.partition, event.value)
+            if not await on_batch(event.message.partition, event.value):
+                app.echoed = True
 
     async def assigned(*_: Any, **__: Any) -> None:
         assignor: Any = app.assignor

@@ -104,9 +104,12 @@ class KafkaHost:
         self._assignment = assignment
         self._pulse.beat()
 
-    async def _offer(self, partition: int, batch: Batch) -> None:
-        if owner := self.owners.get(partition):
-            await owner.intake.offer(batch, patient=owner.tenure is not None)
+    async def _offer(self, partition: int, batch: Batch) -> bool:
+        owner = self.owners.get(partition)
+        if owner is None or (owner.tenure and owner.tenure.partition.position >= batch.end):
+            return False
+        await owner.intake.offer(batch, patient=owner.tenure is not None)
+        return True
 
     async def _follow_assignment(self) -> None:
         await self._pulse.until(lambda: self._assignment)
