@@ -19,7 +19,11 @@ REQUIRED: Final[dict[str, dict[str, str]]] = {
 _DEFAULTS: Final[dict[str, dict[str, int]]] = {
     "commands": {"retention.ms": -1, "retention.bytes": -1},
     **{
-        table: {"delete.retention.ms": _DAY_MS, "segment.ms": _DAY_MS, "segment.bytes": 128 << 20}
+        table: {
+            "delete.retention.ms": 7 * _DAY_MS,
+            "segment.ms": _DAY_MS,
+            "segment.bytes": 128 << 20,
+        }
         for table in (*TABLE_LETTERS, "base")
     },
     "results": {"retention.ms": 7 * _DAY_MS},
