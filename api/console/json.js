@@ -13,18 +13,16 @@ export function isObject(value) {
   return value instanceof Object && !Array.isArray(value);
 }
 
-const LINE_CHARS_MAX = 48;
-
-/** Indented, except that whatever fits on a line stays on one. */
-export function format(value, indent = "") {
+/** Indented, except that whatever fits in `columns` stays on one line. */
+export function format(value, columns = 64, indent = "") {
   const isArray = Array.isArray(value);
   if (!isArray && !isObject(value)) return JSON.stringify(value);
   const inner = `${indent}  `;
   const items = Object.entries(value).map(
-    ([name, item]) => (isArray ? "" : `${JSON.stringify(name)}: `) + format(item, inner),
+    ([name, item]) => (isArray ? "" : `${JSON.stringify(name)}: `) + format(item, columns, inner),
   );
   const [open, close] = isArray ? "[]" : "{}";
   const line = open + items.join(", ") + close;
-  if (indent.length + line.length <= LINE_CHARS_MAX || !items.length) return line;
+  if (indent.length + line.length <= columns || !items.length) return line;
   return `${open}\n${inner}${items.join(`,\n${inner}`)}\n${indent}${close}`;
 }

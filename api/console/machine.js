@@ -46,7 +46,12 @@ export function machineTab(key, signal) {
       h(
         "div.machine",
         card([data(machine.graph), h("small", ` version ${machine.version}`)], drawing),
-        h("div.stack", standing(key, machine), waits(machine), card("Context", json(machine.ctx))),
+        h(
+          "div.stack",
+          standing(key, machine),
+          waits(machine),
+          card("Context", json(machine.ctx, 44)),
+        ),
       ),
       graph.states && disclosure,
     );

@@ -138,5 +138,5 @@ function batchOf(sent) {
 function resultOf({ op, result: { outcome, key, message, ...rest } }) {
   const name = typeof op === "string" && h("b", data(op));
   const header = h("header", name, badge(outcome), key && keyLink(key));
-  return h("li", header, message && h("p", data(message)), json(rest));
+  return h("li", header, message && h("p", data(message)), json(rest, 64));
 }

@@ -71,8 +71,8 @@ export function commandLink(label, command, selector = "a.button") {
   return h(selector, { href, "data-focus": href }, label);
 }
 
-export function json(value) {
-  return clipped("pre.json", format(value), colour);
+export function json(value, columns = 100) {
+  return clipped("pre.json", format(value, columns), colour);
 }
 
 /** The beginning of a text, and a button for the rest. */
