@@ -5,6 +5,7 @@ routes fit, the one whose fixed segments come first wins.
 """
 
 from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from difflib import SequenceMatcher
 from typing import Final, NamedTuple
 from urllib.parse import unquote
 
@@ -12,6 +13,9 @@ from aiohttp import web
 
 from foldbox.http.access import Caller, Right
 from foldbox.schemas.errors import Rejected
+
+_QUOTED_CHARS_MAX: Final = 200
+_LIKENESS_MIN: Final = 0.75
 
 
 class Call(NamedTuple):
@@ -68,7 +72,36 @@ class Routes:
             if len(parts) == len(given) and (named := _match(parts, given, route)) is not None:
                 return route, named
         hint = "/openapi.json lists the routes, and a slash in a key is written %2F"
-        raise Rejected("no_route", f"there is nothing at {path[:200]}; {hint}")
+        if len(path) <= _QUOTED_CHARS_MAX and (meant := self._nearest(path)):
+            hint = f"did you mean {meant}?"
+        raise Rejected("no_route", f"there is nothing at {path[:_QUOTED_CHARS_MAX]}; {hint}")
+
+    def _nearest(self, path: str) -> str | None:
+        """The path with its spelling, its `/v1` and its slashes put right, if that is enough."""
+        given = [part for part in path.split("/") if part]
+        guesses = [
+            guess
+            for route in self
+            if route.right is not Right.WORKER
+            for segments in (given, ["v1", *given])
+            if (guess := _corrected(route, segments))
+        ]
+        return max(guesses)[1] if guesses else None
+
+
+def _corrected(route: Route, given: list[str]) -> tuple[float, str] | None:
+    """How alike the least alike fixed segment is, and the path on this route."""
+    parts = route.path.split("/")[1:]
+    if len(parts) != len(given):
+        return None
+    nearest = []
+    for part, text in zip(parts, given, strict=True):
+        words = route.choices.get(part[1:-1]) if part.startswith("{") else [part]
+        scored = ((SequenceMatcher(None, text.lower(), word).ratio(), word) for word in words or ())
+        nearest.append(max(scored, default=(1.0, text)))
+    likeness = min(nearest)[0]
+    path = "".join(f"/{word}" for _, word in nearest)
+    return (likeness, path) if likeness >= _LIKENESS_MIN else None
 
 
 def _match(parts: list[str], given: list[str], route: Route) -> dict[str, str] | None:

@@ -78,8 +78,17 @@ async def _read_body(router: Router, call: Call) -> web.Response:
 async def _read(router: Router, call: Call, query: Query[Any]) -> web.Response:
     answer = await router.read(call.caller.narrow(query))
     if answer == b"null":
-        raise Rejected(HOLDS_NOTHING, f"the key {getattr(query, 'key', '')!r} holds no such thing")
+        raise Rejected(HOLDS_NOTHING, _absence(query))
     return json_response(answer)
+
+
+def _absence(query: Query[Any]) -> str:
+    """With more than a key in the query, it may be only that part which is missing."""
+    table, key = query.path.split("/")[2], getattr(query, "key", "")
+    sought = "nothing" if query.path.endswith("{key}") else "no such thing"
+    if version := getattr(query, "version", None):
+        sought = f"no version {version}"
+    return f"`{table}` holds {sought} under the key {key!r}"
 
 
 async def _read_here(router: Router, call: Call) -> web.Response:

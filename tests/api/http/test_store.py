@@ -95,7 +95,7 @@ async def test_a_body_may_come_in_chunks_or_after_a_go_ahead(served):
         ),
         ("POST", "/v1/read", b'{"path":"/x","fields":{}}', 400, "no read"),
         ("GET", "/v1/commands", None, 405, "takes POST"),
-        ("GET", "/v1/set", None, 404, "openapi"),
+        ("GET", "/v1/nowhere", None, 404, "openapi"),
         ("GET", "/v1/sets/a/b", None, 404, "%2F"),
         ("GET", "/v1/sets/k", None, 404, "holds no"),
         ("GET", "/v1/sets/%FF", None, 400, "UTF-8"),
@@ -169,3 +169,28 @@ async def test_remote_sends_a_batch_beyond_the_size_of_one_request(served):
     async with remote_at(served.url) as remote:
         results = await submit(remote, *(add(f"k{n}", "x" * 500_000) for n in range(20)))
     assert [each["key"] for each in results] == [f"k{n}" for n in range(20)]
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("/v1/set/x", "did you mean /v1/sets/x?"),
+        ("/sets/x", "did you mean /v1/sets/x?"),
+        ("/box/a%2Fb", "did you mean /v1/boxes/a%2Fb?"),
+        ("/v1/sets/x/", "did you mean /v1/sets/x?"),
+        ("/v1/Machine", "did you mean /v1/machines?"),
+        ("/v1/command", "did you mean /v1/commands?"),
+        ("/health", "did you mean /healthz?"),
+        ("/v1/sets/a/b", "%2F"),
+        ("/v1/tables/x", "/openapi.json"),
+    ],
+)
+async def test_a_mistyped_route_is_told_what_it_may_have_meant(served, typed, hint):
+    answer = await served.get(typed)
+    assert (answer.status, answer.body["code"]) == (404, "no_route")
+    assert hint in answer.body["message"]
+
+
+async def test_a_404_names_the_table_and_the_key(served):
+    answer = await served.get("/v1/boxes/nope")
+    assert answer.body["message"] == "`boxes` holds nothing under the key 'nope'"
