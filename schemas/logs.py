@@ -49,6 +49,8 @@ class LogCompact(Command, tag="log.compact"):
     Without `ancestors`, what lies above those entries is dropped too.
     """
 
+    admin = True
+
     log: str
     keep: Annotated[list[str], Meta(min_length=1, max_length=limits.log_entries_max)]
     ancestors: bool = True

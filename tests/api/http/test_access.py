@@ -42,6 +42,7 @@ async def test_without_a_known_token_only_the_probes_and_the_document_answer(gua
         ("w", add("k"), 201),
         ("w", ERASE, 403),
         ("w", {"op": "log.free", "key": "k", "log": "any"}, 403),
+        ("w", {"op": "log.compact", "key": "k", "log": "any", "keep": ["any"]}, 403),
         ("w", atomic(add("k"), ERASE), 403),
         ("w", atomic(atomic(atomic(ERASE))), 403),
         ("w", atomic(add("k"), {"op": "atomic", "commands": 7}), 400),
