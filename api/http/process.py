@@ -26,6 +26,7 @@ from foldbox.http.access import Access
 from foldbox.http.peers import Peers
 from foldbox.http.remote import check_address
 from foldbox.http.server import Server, address_of, bind, check_exposure
+from foldbox.http.throttle import Throttle
 from foldbox.http.transport import Transport
 from foldbox.router import Router
 from foldbox.schemas.errors import FoldboxError, StoreError
@@ -92,8 +93,12 @@ def run(settings: Settings) -> None:
 
 
 def _prepare(settings: Settings) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    level = settings.log_level.upper()
+    level, handler = settings.log_level.upper(), logging.StreamHandler()
+    if level != "DEBUG":
+        handler.addFilter(Throttle("aiokafka"))
+    logging.basicConfig(
+        format="%(asctime)s %(levelname)s %(name)s: %(message)s", handlers=[handler]
+    )
     logging.getLogger("foldbox").setLevel(level)
     for library in "faust", "mode", "aiokafka":  # they warn of much that is routine
         logging.getLogger(library).setLevel("INFO" if level == "DEBUG" else "ERROR")
@@ -152,7 +157,7 @@ async def _serve(
             return
         starting.result()
         async with server.listening(*sockets, tls=listening_tls) as address:
-            logger.info("serving %s at %s", settings.folder, address)
+            logger.info("serving %s, with the API and console at %s", _store(settings), address)
             await stop
             await server.drain()
             # Keep refusing cleanly until the partitions have gone. To another worker, a connection
@@ -160,6 +165,14 @@ async def _serve(
             await router.host.stop()
     finally:
         await router.close()
+
+
+def _store(settings: Settings) -> str:
+    if settings.kafka is None:
+        return f"the folder {settings.folder}"
+    cluster = settings.kafka.cluster
+    brokers = ",".join(cluster.hosts)
+    return f"the namespace {cluster.namespace} on {brokers} (cached in {settings.folder})"
 
 
 def _on_signals() -> asyncio.Future[None]:

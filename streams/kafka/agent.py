@@ -5,6 +5,7 @@ path costs some 60 µs an event, and what it hands over is only a hint (see `str
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -45,6 +46,7 @@ class _Boot(BootStrategy):
 
 class _App(faust.App):
     BootStrategy = _Boot
+    logger = logging.getLogger("faust.app")  # or it would log under this module's name and level
     echoed = False
     """Whether a delivery since the last fetch held nothing new."""
 

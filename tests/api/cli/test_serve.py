@@ -119,6 +119,8 @@ async def test_several_workers_share_a_port_with_tls_and_tokens(tmp_path, cluste
     server = Server(tmp_path / "data", *kafka, *QUICK, *flags, "--workers", 2, "--token", "hush")
     try:
         url = listening(server.start(wait=False))
+        assert f"namespace {cluster.namespace} on {cluster.brokers}" in server.log.read_text()
+        assert "_App" not in server.log.read_text()
         async with remote_at(url, "hush", trust) as remote, remote_at(url, "hush") as wary:
             with pytest.raises(Rejected, match="tls_failed"):
                 await submit(wary, add("k"))
