@@ -144,6 +144,8 @@ class NetworkLog:
         return await self._call("end", lambda: self._topics.stable_end)
 
     async def _call(self, name, effect):
+        if not self._worker.alive:  # a dead process starts no request
+            raise Killed(name)
         try:
             await self._worker.travel(f"before {name}")
         except (TimeoutError, Killed, asyncio.CancelledError):
