@@ -28,7 +28,7 @@ from foldbox.streams.overlay import Overlay
 from foldbox.streams.registry import Registry, WriterSchemas
 from foldbox.streams.store import Shelf
 
-_CACHE_BYTES_PER_WORKER: Final = 96 << 20
+_CACHE_BYTES_PER_WORKER: Final = 48 << 20
 _CHANGED_ROWS_MAX: Final = 20_000
 _CHANGED_BYTES_MAX: Final = 16 << 20
 _BYTES_PER_PAUSE: Final = 8192
