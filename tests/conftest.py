@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -25,6 +26,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # A background job ignores Ctrl-C, and so would every process that a test sends it to.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "vectors(name, where=): run for each case in name.jsonl")
 
 
