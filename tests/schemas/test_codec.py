@@ -100,7 +100,7 @@ def test_the_engines_own_commands_are_read_from_the_log_and_refused_from_callers
 
 
 @pytest.mark.parametrize(
-    "element", [float("nan"), [float("inf")], 2**64, "\ud800", {1: 2}, {"a"}, object()], ids=ascii
+    "element", [float("nan"), [float("inf")], 2**64, "\ud800", {1: 2}, {"a"}, Ellipsis], ids=ascii
 )
 def test_a_python_value_that_json_would_change_is_refused(element):
     for source in SetAdd(element, key="k"), {"op": "set.add", "key": "k", "element": element}:
