@@ -3,15 +3,17 @@
 - With no tokens the server listens on loopback alone and trusts whoever reaches it. A browser on
   the same machine can reach it too, so a request that another site's page made is refused.
 - With tokens, each has a name, rights and a key prefix. The name becomes its commands' `actor`.
-- Workers share a secret that no single token's holder has. Only they may pass on an `actor`.
+- Workers share a secret, and only they may pass on an `actor`. Whoever holds all the tokens could
+  work it out, so it is derived from them only if one of them has every right already.
 """
 
 import functools
 import hashlib
 import ipaddress
 import re
+import secrets
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import IntEnum
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal, NamedTuple, TypeVar
@@ -102,7 +104,7 @@ _TRUSTED: Final = Caller(None, Right.WORKER)
 
 
 class Access:
-    """`tokens` are by name. Workers that have the same ones agree on a `worker_secret` unasked."""
+    """`tokens` are by name. With `is_shared`, workers set up alike have one `worker_secret`."""
 
     def __init__(
         self, tokens: Mapping[str, Token] | None = None, worker_secret: str | None = None
@@ -113,10 +115,10 @@ class Access:
         self.is_open = not self._callers
         if self.is_open and worker_secret:
             raise StoreError("a secret for workers protects nothing without --token or --tokens")
-        self.worker_secret = None
+        self.worker_secret, self.is_shared = None, True
         if tokens:
-            secrets = sorted(token.secret for token in tokens.values())
-            self.worker_secret = worker_secret or _digest(" ".join(["workers", *secrets])).hex()
+            shared = worker_secret or _derived_secret(tokens.values())
+            self.worker_secret, self.is_shared = shared or secrets.token_hex(), bool(shared)
             self._admit(self.worker_secret, _TRUSTED)
 
     def identify(self, headers: Mapping[str, str]) -> Caller:
@@ -193,6 +195,12 @@ def _classes_in(command: Command) -> Iterator[type[Command]]:
             yield cls
             if cls is Atomic and isinstance(inner := fields.get("commands"), list):
                 pending += inner
+
+
+def _derived_secret(tokens: Collection[Token]) -> str | None:
+    if not any(token.rights == "admin" and not token.prefix for token in tokens):
+        return None
+    return _digest(" ".join(["workers", *sorted(token.secret for token in tokens)])).hex()
 
 
 def _digest(secret: str) -> bytes:

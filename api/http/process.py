@@ -85,6 +85,11 @@ def run(settings: Settings) -> None:
     """Serve until SIGTERM or SIGINT. Raises `StoreError`, with the fix, if that cannot begin."""
     _prepare(settings)
     check_exposure(settings.host, settings.access)
+    if settings.kafka and not settings.access.is_shared:
+        raise StoreError(
+            "workers need a secret that no caller can work out. Set --worker-secret, or add a "
+            "token with admin rights and no prefix."
+        )
     with bind(settings.host, settings.port) as public:
         if settings.workers == 1:
             _work(settings, [public], _advertised(settings, public), [])

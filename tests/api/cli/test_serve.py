@@ -82,6 +82,13 @@ def test_a_mistake_is_one_line_and_makes_no_store(tmp_path, arguments, cause):
     assert not (tmp_path / "data").exists()
 
 
+def test_on_kafka_lesser_tokens_alone_need_a_secret_for_the_workers(tmp_path, brokers):
+    (tokens := tmp_path / "tokens.toml").write_text('a = { secret = "hush", rights = "read" }')
+    run = run_cli("serve", "--data", tmp_path / "data", "--brokers", brokers, "--tokens", tokens)
+    assert run.returncode > 0
+    assert "--worker-secret" in run.stderr
+
+
 def test_a_port_in_use_is_named():
     with bind("127.0.0.1", 0) as taken, pytest.raises(StoreError, match="another --host or --port"):
         bind(*taken.getsockname())

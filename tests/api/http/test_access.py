@@ -106,6 +106,14 @@ async def test_only_workers_use_the_workers_routes(guarded):
         assert answer.status == status
 
 
+@pytest.mark.parametrize("names", [["viewer"], ["carts"], ["viewer", "shop", "carts"]])
+async def test_lesser_tokens_do_not_add_up_to_the_workers_secret(router, names):
+    held = {name: TOKENS[name] for name in names}
+    async with serving(router, Access(held)) as served:
+        worked_out = Access(held).worker_secret
+        assert (await served.post(ERASE, token=worked_out)).status == 401
+
+
 async def test_a_worker_refuses_a_partition_that_is_not_its_own(served):
     assert (await served.request("POST", "/peer/commands/1", json=[add("k")])).status == 503
 
