@@ -35,6 +35,12 @@ def checked(result: object) -> Json:
     return plain
 
 
+def redacted(result: object, redactor: Redactor) -> Json:
+    """What stands in for a secret may be longer than it, so the size is checked again."""
+    clean = redactor.value(plain := checked(result))
+    return clean if clean == plain else checked(clean)
+
+
 def failure_from(error: BaseException) -> CallFailed:
     return CallFailed("".join(traceback.format_exception_only(error)).strip(), retry=True)
 

@@ -61,23 +61,24 @@ class Sender:
         """The result. Raises only `CallFailed`. Both can be stored, and hold no secret."""
         arguments = request.filled(self._value_of) if request.splices else request.arguments
         url = parse_url(arguments[0]) if request.action in NETWORK_ACTIONS else None
-        redactor = self._redactor(request, url)
+        reached = [] if url is None else [url]
         try:
             if url is None:
                 result = await self._run(request, arguments, attempt)
             else:
-                result = await self._transmit(request, url, arguments[1:], attempt)
-            return redactor.value(answers.checked(result))
+                result = await self._transmit(request, reached, arguments[1:], attempt)
+            return answers.redacted(result, self._redactor(request, reached))
         except CallFailed as error:
             failure = error
         except asyncio.CancelledError:
             raise
         except BaseException as error:  # not even an action's `sys.exit` may stop the worker
             if attempt.attempt == 1:
-                trace = redactor.text("".join(traceback.format_exception(error)).rstrip())
+                trace = "".join(traceback.format_exception(error)).rstrip()
+                trace = self._redactor(request, reached).text(trace)
                 logger.warning("%s raised for %r:\n%s", request.action, attempt.machine, trace)
             failure = answers.failure_from(error)
-        raise answers.cleaned(failure, redactor)
+        raise answers.cleaned(failure, self._redactor(request, reached))
 
     async def _run(self, request: Request, arguments: list[Json], attempt: Attempt) -> Json:
         name = request.action
@@ -95,16 +96,21 @@ class Sender:
         return await result if inspect.iscoroutine(result) else result  # as from a plain decorator
 
     async def _transmit(
-        self, request: Request, url: URL, arguments: list[Json], attempt: Attempt
+        self, request: Request, reached: list[URL], arguments: list[Json], attempt: Attempt
     ) -> Json:
-        permit = partial(self._permit, request)
-        permit(url)
+        """`reached` has the call's URL, and gains each one that a redirect leads to."""
+
+        def follow(redirect: URL) -> None:
+            self._permit(request, redirect)
+            reached.append(redirect)
+
+        self._permit(request, url := reached[0])
         if request.action == "amqp":
             self._amqp = self._amqp or _new_amqp()
             return await self._amqp.send(url, arguments, attempt)
         self._http = self._http or _new_http()
         as_json = request.action == "getJSON"
-        return await self._http.send(url, arguments, attempt, permit, as_json=as_json)
+        return await self._http.send(url, arguments, attempt, follow, as_json=as_json)
 
     def _permit(self, request: Request, url: URL) -> None:
         for splice in request.splices:  # first, as one may be in the host that is named below
@@ -128,13 +134,14 @@ class Sender:
     def _misdirected(self, name: str) -> NotSetUp:
         return NotSetUp(f"the secret {name} is tied to another destination")
 
-    def _redactor(self, request: Request, url: URL | None) -> Redactor:
+    def _redactor(self, request: Request, reached: list[URL]) -> Redactor:
         """For all that the other side can know: it may echo what an earlier call has sent."""
-        if url is None:
+        if not reached:
             to = ACTION + request.action
             names = frozenset([name for name, secret in self._secrets.items() if secret.to == to])
         else:
-            names = frozenset(name for name, tie in self._ties.items() if tie.shares_origin(url))
+            ties = self._ties.items()
+            names = frozenset(name for name, tie in ties if any(map(tie.shares_origin, reached)))
         if names not in self._redactors:
             self._redactors[names] = Redactor({name: self._value_of(name) for name in names})
         return self._redactors[names]

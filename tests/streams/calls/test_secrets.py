@@ -12,7 +12,7 @@ import foldbox
 from foldbox import Secret
 from foldbox.streams.calls.redaction import Redactor
 from foldbox.streams.store import Store
-from support.calls import outcome
+from support.calls import outcome, start
 
 CORE = "4f9c1e77"
 VALUE = f'sk/{CORE}+"<é9'
@@ -115,3 +115,18 @@ def test_the_part_that_a_server_picks_out_is_found(secret, echo):
 
 def test_a_number_is_found_and_other_data_is_left_alone():
     assert Redactor({"S": "90210"}).value([90210, 1.5, True]) == ["[secret S]", 1.5, True]
+
+
+def test_an_echo_is_not_kept_when_a_redirect_led_to_the_secrets_destination(db, site, other_site):
+    other_site.reply = lambda _: (307, b"", {"Location": site.url})
+    site.reply = lambda _: (200, {"earlier": VALUE})
+    assert outcome(db, "getJSON(ctx.url)", url=other_site.url)["result"] == {
+        "earlier": "[secret PAY]"
+    }
+
+
+def test_a_result_that_redaction_makes_too_large_fails_the_call(connect, site):
+    site.reply = lambda _: (200, b"hush " * 40_000)
+    with connect(site.url, secrets={"LONG_NAME" * 7: Secret("hush", to=site.url)}) as db:
+        ctx = start(db, "http(ctx.url)", url=site.url).wait(seconds=5).ctx
+    assert "larger than" in ctx["failure"]["message"]
