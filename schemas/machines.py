@@ -110,6 +110,8 @@ class MachineSignal(Internal, tag="machine.signal"):
     instance: str
     trigger: str
     payload: Json
+    reflex: bool = False
+    """The child sent it on being launched, or on such a signal, and waited for nothing first."""
 
 
 class MachineTick(Internal, tag="machine.tick"):
@@ -175,6 +177,8 @@ class Machine(Row):
     """The handle of the timer that will remove it."""
     turns: int = 0
     """How many turns have moved it."""
+    reflex_children: int = 0
+    """How many children in a row it has launched in answer to reflexes."""
 
 
 @row("machines", "queued")
@@ -184,6 +188,7 @@ class Queued(Row):
     trigger: str
     payload: Json
     actor: str | None = None
+    reflex: bool = False
 
 
 @row("system", "machine")

@@ -18,6 +18,7 @@ from foldbox.processors.language.values import (
     to_text,
 )
 from foldbox.processors.machines import graphs, timers
+from foldbox.processors.rows import Storage
 from foldbox.schemas import limits
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
@@ -30,6 +31,9 @@ if TYPE_CHECKING:
 CALL_TRIGGERS: Final = "call.failed", "call.late", "call.dropped"
 
 _STEPS_PER_WRITE: Final = 200
+# At these rates, the commands that a turn applies can do about as much as one `atomic`.
+_STEPS_PER_ROW: Final = limits.script_steps_max // limits.atomic_writes_max
+_BYTES_PER_STEP: Final = limits.atomic_written_bytes_max // limits.script_steps_max
 _TIMER_OPTIONS: Final = ("firstIn", "count", "expiry")
 
 
@@ -120,7 +124,7 @@ def _trigger_parent(turn: Turn, name: Value, payload: Value) -> None:
     payload = _object(payload, "a payload for the parent") | {"childContextId": turn.key}
     check_size(turn, payload, "the payload")
     trigger = f"sub.{parent.label}.{name}"
-    turn.step.send(MachineSignal(parent.instance, trigger, payload, key=parent.key))
+    turn.step.send(MachineSignal(parent.instance, trigger, payload, turn.reflex, key=parent.key))
 
 
 def _apply(turn: Turn, fields: Value, *, kept: bool) -> Value:
@@ -129,15 +133,23 @@ def _apply(turn: Turn, fields: Value, *, kept: bool) -> Value:
         raise ScriptError('apply takes a command, such as { op: "set.add", element: 1 }')
     _check_leaves_machine_alone(turn, fields)
     check_size(turn, fields, "the command")
+    rows_before, bytes_before = _work_done(turn.step.storage)
     try:
         verdict = turn.step.apply(keys.nested(turn.step, fields, turn.actor, turn.step.unique()))
     except Rejected as error:
         verdict = refusal(error)
     result = msgspec.json.decode(data := encode_verdict(verdict))
+    rows, size = _work_done(turn.step.storage)
+    turn.spend((rows - rows_before) * _STEPS_PER_ROW + (size - bytes_before) // _BYTES_PER_STEP)
     turn.spend(len(data) // CHARACTERS_PER_STEP)
     if not kept and verdict.outcome in ("rejected", "conflict"):
         raise ScriptError(f"the command was not applied: {result.get('message', verdict.outcome)}")
     return result
+
+
+def _work_done(storage: Storage) -> tuple[int, int]:
+    """The rows written, and the bytes written or passed over."""
+    return len(storage.undo), storage.written_bytes + storage.scanned_bytes
 
 
 def _check_leaves_machine_alone(turn: Turn, fields: dict[str, Value]) -> None:

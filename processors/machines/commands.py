@@ -128,6 +128,7 @@ def resume(step: Step, command: MachineResume) -> Verdict:
         raise _ended(machine)
     turn, wait = Turn(step, machine, command.actor), machine.wait
     machine.status, machine.error, machine.since = "active", None, step.now
+    machine.reflex_children = 0
     for name in sorted(machine.timers, key=lambda name: machine.timers[name].due):
         timers.arm(step, machine, name)
     if command.reenter:

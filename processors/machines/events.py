@@ -39,7 +39,7 @@ def start(step: Step, command: MachineLaunch | ChildLaunch) -> Machine:
     turn = Turn(step, machine, command.actor)
     turn.place = None
     if isinstance(command, ChildLaunch):
-        machine.parent, turn.allowance = command.parent, command.allowance
+        machine.parent, turn.allowance, turn.reflex = command.parent, command.allowance, True
     turn.attempt(turn.program.launch)
     if machine.error:
         raise Rejected("launch_failed", describe(machine.error))
@@ -68,7 +68,7 @@ def finish(turn: Turn) -> None:
             step.later(MachineDrain(key=step.key))
             return
         queued = storage.pop(step, machine)
-        turn = Turn(step, machine, queued.actor)
+        turn = Turn(step, machine, queued.actor, reflex=queued.reflex)
         turn.handle(queued.trigger, queued.payload)
         turn.complete()
 
@@ -138,18 +138,20 @@ def signal(step: Step, command: MachineSignal) -> Verdict:
     machine = step.get(Machine)
     if machine is None or machine.instance != command.instance:
         return NO_CHANGE
-    _deliver(step, machine, command.trigger, command.payload)
+    _deliver(step, machine, command.trigger, command.payload, reflex=command.reflex)
     return APPLIED
 
 
-def _deliver(step: Step, machine: Machine, trigger: str, payload: Value) -> None:
+def _deliver(
+    step: Step, machine: Machine, trigger: str, payload: Value, *, reflex: bool = False
+) -> None:
     if is_free(machine):
-        turn = Turn(step, machine)
+        turn = Turn(step, machine, reflex=reflex)
         turn.handle(trigger, payload)
         turn.complete()
         return
     if machine.status in LIVE:
-        storage.push(step, machine, Queued(trigger, payload))
+        storage.push(step, machine, Queued(trigger, payload, reflex=reflex))
     _note(step, machine)
 
 
@@ -167,12 +169,14 @@ def launch_child(step: Step, command: ChildLaunch) -> Verdict:
         return APPLIED
     mark = len(step.storage.undo)
     try:
+        if step.get(Machine):
+            raise Rejected("already_exists", "a caller launched a machine under the child's key")
         start(step, command)
     except Rejected as error:
         step.storage.roll_back(mark)
         parent, failure = command.parent, Failure(error.message)
         payload = failure_payload("createContext", failure) | {"childContextId": step.key}
-        step.send(MachineSignal(parent.instance, FAILED, payload, key=parent.key))
+        step.send(MachineSignal(parent.instance, FAILED, payload, reflex=True, key=parent.key))
     return APPLIED
 
 

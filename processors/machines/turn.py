@@ -11,6 +11,9 @@ What comes next, in this order:
 An error fails the machine and undoes nothing. A failed machine keeps its timers, queue and inbox,
 at a standstill, for `machine.resume`. Only data too large to store is lost: `ctx` then stays as the
 turn found it.
+
+A child's launch is a reflex, and so is a turn begun by a signal from one: no caller, timer or call
+slows such turns down. They share one allowance of children, so a loop of them ends.
 """
 
 from collections.abc import Callable
@@ -34,17 +37,29 @@ FAILED, LATE, DROPPED = actions.CALL_TRIGGERS
 
 
 class Turn(Run):
-    __slots__ = ("actor", "allowance", "children", "machine", "moves", "place", "program", "step")
+    __slots__ = (
+        "actor",
+        "allowance",
+        "children",
+        "machine",
+        "moves",
+        "place",
+        "program",
+        "reflex",
+        "step",
+    )
 
-    def __init__(self, step: Step, machine: Machine, actor: str | None = None) -> None:
-        self.step, self.machine, self.actor = step, machine, actor
+    def __init__(
+        self, step: Step, machine: Machine, actor: str | None = None, *, reflex: bool = False
+    ) -> None:
+        self.step, self.machine, self.actor, self.reflex = step, machine, actor, reflex
         self.program = graphs.program_of(step, machine)
         self.key, self.now, self.state, self.ctx = step.key, step.now, machine.state, machine.ctx
         self.steps, self.irregular, self.left = limits.script_steps_max, False, machine.left
         self.place: storage.Place | None = machine.state, machine.status
         self.children: list[ChildLaunch] = []
         self.moves: list[Move] = []
-        self.allowance = limits.launch_chain_max
+        self.allowance = limits.launch_chain_max - (machine.reflex_children if reflex else 0)
 
     def handles(self, trigger: str) -> bool:
         return trigger in self.program.states[self.state].handlers
@@ -123,6 +138,9 @@ class Turn(Run):
             self._overflow(f"ctx grew to {len(ctx)} bytes, and the limit is {limits.ctx_bytes_max}")
         elif (machine.queue or machine.wait) and len(encode(machine)) > limits.machine_bytes_max:
             self._overflow("the payloads that the machine is holding are too large to store")
+        if self.children:
+            in_a_row = machine.reflex_children + len(self.children)
+            machine.reflex_children = in_a_row if self.reflex else 0
         self._leave_trail()
         step.put(machine)
         machine.ctx = self.ctx
