@@ -195,7 +195,8 @@ def _record(step: Step, command: Command, verdict: bytes) -> None:
 
 def _erased_here(step: Step) -> bool:
     erased = step.shared.get(Erased, part(step.key))
-    return erased is not None and (erased.position, erased.item) == (step.position, step.item)
+    here = step.now, step.position, step.item
+    return erased is not None and (erased.time, erased.position, erased.item) == here
 
 
 @reads(DeadLetters)

@@ -45,7 +45,7 @@ def recorded(view: View, command: Command, position: str, time: int, again: bool
     if not saved:
         return None if saved is None else encode({"outcome": "rejected", "code": "erased"})
     reply = _decode_reply(saved)
-    if reply.position == position and not again:
+    if reply.position == position and reply.time >= time and not again:  # an import reuses offsets
         return bytes(reply.verdict)
     if reply.time > time:
         return None  # the id was used afresh once the window had passed
