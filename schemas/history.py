@@ -38,6 +38,13 @@ class Replay(Row):
     outcome: Outcome
 
 
+@row("system", "imported")
+class Imported(Row):
+    """The store was imported. Any position from before this `time` is in another log."""
+
+    time: int
+
+
 def place_name(time: int, offset: int, item: int) -> str:
     """Time leads, because rows outlive their offsets when a store is moved."""
     return f"{number(time)} {number(offset)} {number(item)}"

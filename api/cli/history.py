@@ -17,7 +17,7 @@ _TERMINAL_ENTRIES = 50
 _COLUMNS = ("time (UTC)", "position", "actor", "command", "result")
 _NOTICES = {
     "erased": "The key was erased at {position}; nothing from before that is shown.",
-    "trimmed": "The log has been trimmed to {position}; older commands are gone.",
+    "trimmed": "Since a trim or import the log starts at {position}; older commands are gone.",
 }
 
 

@@ -27,6 +27,7 @@ from foldbox.schemas.history import (
     History,
     HistoryEntry,
     HistoryPage,
+    Imported,
     Indexing,
     Move,
     Replay,
@@ -71,7 +72,9 @@ class Historian:
         self._log, self._partition = log, partition
         look_up = partial(kept_schema, partition.view())
         self._decode: Decode = partial(codec.decode_record, look_up=look_up)
-        self._index = Index(shelf.within(".history/"), self._decode)
+        self._imported = partition.view().shared.get(Imported)
+        self._began = self._imported.time if self._imported else 0
+        self._index = Index(shelf.within(".history/"), self._decode, self._began)
         self._indexing = asyncio.Lock()
 
     async def read(self, query: History) -> HistoryPage:
@@ -92,9 +95,10 @@ class Historian:
         floor, erased_at = "", -1
         if erased:
             page.erased = Erasure(erased.position, erased.time)
-            erased_at = int(erased.position.partition(":")[2])
-            floor = _cursor(Place(erased.time, erased_at, erased.item), _COMMAND)
-        if start > 0 and not start <= erased_at < end:
+            offset = int(erased.position.partition(":")[2])
+            floor = _cursor(Place(erased.time, offset, erased.item), _COMMAND)
+            erased_at = offset if erased.time >= self._began else -1
+        if (start > 0 or self._imported) and not start <= erased_at < end:
             page.trimmed = f"{view.partition}:{start}"
         if indexing is None:
             ceiling = min(ceiling, query.after or ceiling)

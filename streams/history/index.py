@@ -58,8 +58,9 @@ _decode_bookmark: Final = msgspec.msgpack.Decoder(Bookmark).decode
 
 
 class Index:
-    def __init__(self, shelf: Shelf, decode: Decode) -> None:
-        self._shelf, self._decode = shelf, decode
+    def __init__(self, shelf: Shelf, decode: Decode, clock: int) -> None:
+        """`clock` is where the partition's stood when its log began."""
+        self._shelf, self._decode, self._clock = shelf, decode, clock
 
     def bookmark(self) -> Bookmark:
         saved = self._shelf.get(_BOOKMARK)
@@ -75,6 +76,7 @@ class Index:
     def extend(self, batch: Batch, end: int) -> Iterator[None]:
         """Index the records of `batch` below `end`. It yields wherever other work may run."""
         bookmark = self.bookmark()
+        bookmark.clock = max(bookmark.clock, self._clock)
         places: defaultdict[str, list[tuple[int, int, int]]] = defaultdict(list)
         for record in batch.records:
             if not bookmark.done <= (offset := record.offset) < end:

@@ -32,6 +32,7 @@ from foldbox.schemas.graphs import (
     GraphUsage,
     GraphUsed,
 )
+from foldbox.schemas.history import Imported
 from foldbox.schemas.keys import Erased
 from foldbox.schemas.machines import LIVE, Machine, MachineIndex
 from foldbox.schemas.names import number, partition_of, text_of
@@ -112,8 +113,9 @@ class Mover:
     def finish(self) -> None:
         """Write what was merged, and plan each partition's own work."""
         for partition, step in zip(self._partitions, self.steps, strict=True):
-            # The latest clock, so that a write with no `at` still comes after all its key has seen.
-            step.now, step.serial = self.clock, (self.serial + 1) * self._sources
+            # Past every old clock, so that new writes and places come after all a key has seen.
+            step.now, step.serial = self.clock + 1, (self.serial + 1) * self._sources
+            step.shared.put(Imported(step.now))
             if step.partition in self.with_memos:
                 step.shared.put(Memos(step.schedule(step.now, MemoSweep())))
             rules = [RuleSet(table, rule) for table, rule in self.rules.items()]
@@ -278,5 +280,6 @@ MOVES: Final[dict[type[Row], Callable[[Mover, Any, str], None]]] = {
     Outbox: _left_behind,
     Inbox: _left_behind,
     Skipped: _left_behind,
+    Imported: _left_behind,
 }
 _KINDS: Final = {(kind.letter, kind.kind): kind for kind in ROWS.values()}
