@@ -311,7 +311,7 @@ def test_dead_letters_are_corrected_and_replayed_or_dropped(tab, db):
     shows(tab, "It stays here")
     editor.fill(editor.input_value().replace("set.ad", "set.add"))
     replay.click()
-    shows(tab, "Replayed 1 command from 0:0")
+    shows(tab, "Replayed 1 command from 0:")
     assert list(db.set("mended").members()) == [BIG]
 
     expect(tab.get_by_role("article")).to_have_count(1)

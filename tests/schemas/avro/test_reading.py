@@ -88,7 +88,7 @@ def test_a_bad_value_is_refused_and_spoils_no_other_in_its_batch(element, code, 
         (b"\xc3\x01", "single-object header"),
         (b"\0\0", "too short"),
         (b"\0\0\0\0\7\2k", "no schema registry is set"),
-        (writing.row(SetHeader, b"{}"), "which op"),
+        (writing.row(SetHeader, b"{}"), "missing required field `op`"),
         (avro.single("batch", {"commands": [b""]}), "single-object header"),
     ],
 )
