@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import statistics
 import time
 
 import msgspec
@@ -108,7 +109,8 @@ def _steady_rate(samples):
 
     start = nearest(0.4, samples[:-1])
     end = nearest(0.9, samples[samples.index(start) + 1 :])
-    return (end[1] - start[1]) / (end[0] - start[0])
+    steady = samples[samples.index(start) : samples.index(end) + 1]
+    return statistics.linear_regression(*zip(*steady, strict=True)).slope  # commits come in bursts
 
 
 async def _coordinator(admin, group):
