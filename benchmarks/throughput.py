@@ -12,7 +12,7 @@ from benchmarks.systems import FOLDBOX, KAFKA_STREAMS, QUIX, QUIX_RELAXED
 from foldbox.schemas.avro import writing as avro
 
 SET_COMMANDS = 2_000_000
-TABLE_COMMANDS = 500_000
+TABLE_COMMANDS = 400_000
 HOT_KEYS = 1000
 _REPEAT_SECONDS_MAX = 25
 
