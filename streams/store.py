@@ -17,10 +17,11 @@ from rocksdict import (
     WriteOptions,
 )
 
+from foldbox.processors.rows import LAST
 from foldbox.schemas.errors import StoreError
 
-_BLOCK_CACHE_BYTES: Final = 64 << 20
-_WRITE_BUFFER_BYTES: Final = 32 << 20
+_BLOCK_CACHE_BYTES: Final = 32 << 20
+_WRITE_BUFFER_BYTES: Final = 64 << 20
 _SNAPSHOT_TRIES_MAX: Final = 50
 
 
@@ -32,7 +33,7 @@ class Store:
         self.folder = folder
         try:
             folder.mkdir(parents=True, exist_ok=True)
-            self.db = _open_snapshot(folder) if snapshot else Rdict(str(folder), _options())
+            self.db = _open_snapshot(folder) if snapshot else _open(folder)
         except Exception as error:
             raise self.failure(error) from error
 
@@ -109,6 +110,8 @@ class Shelf:
 
     def clear(self, below: str | None = None) -> None:
         """Delete every row, or those whose addresses are `below` one."""
+        if not any(self.range("", below or LAST)):
+            return  # a deleted range slows every read until it has been compacted away
         batch = WriteBatch(raw_mode=True)
         batch.delete_range(
             self._prefix, self._prefix + (b"\xff" if below is None else below.encode())
@@ -178,6 +181,12 @@ def _write_options(sync: bool) -> WriteOptions:
     return options
 
 
+def _open(folder: Path) -> Rdict:
+    """Unless the column family is named, an existing store opens without its cache and filters."""
+    options = _options()
+    return Rdict(str(folder), options, column_families={"default": options})
+
+
 def _options() -> Options:
     """Most reads are for rows that do not exist yet, so both memory and files have filters."""
     table = BlockBasedOptions()
@@ -188,6 +197,9 @@ def _options() -> Options:
     options.set_write_buffer_size(_WRITE_BUFFER_BYTES)
     options.set_memtable_whole_key_filtering(True)
     options.set_memtable_prefix_bloom_ratio(0.05)
-    options.set_compression_type(DBCompressionType.lz4())
+    options.set_allow_concurrent_memtable_write(False)  # there is one writer
+    # The newest files are read and rewritten the most, and are a small share of a large store.
+    plain, packed = DBCompressionType.none(), DBCompressionType.lz4()
+    options.set_compression_per_level([plain, plain, packed])
     options.set_keep_log_file_num(2)
     return options
