@@ -12,12 +12,14 @@ from msgspec.structs import replace
 
 from foldbox.processors import memos, passes, times
 from foldbox.processors.registry import folds, holds, reads
+from foldbox.processors.rows import Rows
 from foldbox.processors.step import Step, View
 from foldbox.schemas import limits
 from foldbox.schemas.base import APPLIED, NO_CHANGE, Verdict
 from foldbox.schemas.errors import Rejected
 from foldbox.schemas.names import clipped, ordered
 from foldbox.schemas.sets import (
+    HighestHorizon,
     Members,
     Membership,
     SetAdd,
@@ -42,9 +44,8 @@ def write(step: Step, command: SetAdd | SetRemove) -> Verdict:
     if at is None:
         at = _next_stamp(step, old, present)
     elif old is None:
-        header = step.get(SetHeader)
-        if header and header.horizon is not None and at <= header.horizon:
-            raise times.too_late(at, header.horizon, step.now)
+        if (highest := step.shared.get(HighestHorizon)) and at <= highest.at:
+            _check_horizon(step, at)
     elif at < old.at or (at == old.at and not _wins_tie(step, old, present)):
         return NO_CHANGE
     if at >= step.now:  # lower ones need no record: the clock alone is past them
@@ -54,6 +55,18 @@ def write(step: Step, command: SetAdd | SetRemove) -> Verdict:
     element = element if type(element) is str else normal(element)
     step.put(SetElement(element, at, present, step.now), name)
     return APPLIED
+
+
+def _check_horizon(step: Step, at: int) -> None:
+    horizon = _header(step).horizon
+    if horizon is not None and at <= horizon:
+        raise times.too_late(at, horizon, step.now)
+
+
+def raise_highest_horizon(shared: Rows, at: int) -> None:
+    highest = shared.get(HighestHorizon)
+    if highest is None or highest.at < at:
+        shared.put(HighestHorizon(at))
 
 
 def _next_stamp(step: Step, old: SetElement | None, present: bool) -> int:
@@ -118,6 +131,7 @@ def _forget(step: Step, rows: list[tuple[str, SetElement]], job: SetSweep) -> bo
         header, newest = _header(step), max(stale.values())
         header.horizon = newest if header.horizon is None else max(header.horizon, newest)
         step.put(header)
+        raise_highest_horizon(step.shared, newest)
     return bool(stale)
 
 

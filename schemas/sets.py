@@ -80,6 +80,13 @@ class SetHeader(Row):
     """The log's clock at `set.create`."""
 
 
+@row("system", "set-horizon")
+class HighestHorizon(Row):
+    """No set in the partition has a higher horizon, so a later write need not read its set's."""
+
+    at: int
+
+
 class Members(Struct):
     members: list[Json]
     next: str | None

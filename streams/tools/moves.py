@@ -18,6 +18,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
+from foldbox.processors.sets import raise_highest_horizon
 from foldbox.processors.step import Step
 from foldbox.schemas.base import ROWS, Command, Internal, Row
 from foldbox.schemas.boxes import BoxDeclare, BoxOps
@@ -38,6 +39,7 @@ from foldbox.schemas.machines import LIVE, Machine, MachineIndex
 from foldbox.schemas.names import number, partition_of, text_of
 from foldbox.schemas.records import ShaReuse
 from foldbox.schemas.retention import Retention, RetentionPass, Rule, RuleSet
+from foldbox.schemas.sets import HighestHorizon
 from foldbox.schemas.system import (
     DeadLetter,
     Inbox,
@@ -218,6 +220,11 @@ def _everywhere(mover: Mover, row: Row, name: str) -> None:
         step.shared.put(row, name)
 
 
+def _highest_horizon(mover: Mover, row: HighestHorizon, _: str) -> None:
+    for step in mover.steps:
+        raise_highest_horizon(step.shared, row.at)
+
+
 def _retention(mover: Mover, row: Retention, table: str) -> None:
     mover.rules[table] = row.rule
 
@@ -266,6 +273,7 @@ MOVES: Final[dict[type[Row], Callable[[Mover, Any, str], None]]] = {
     Settings: _everywhere,
     WriterSchema: _everywhere,
     GraphSource: _everywhere,
+    HighestHorizon: _highest_horizon,
     Retention: _retention,
     # Merged.
     Progress: _progress,
