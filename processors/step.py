@@ -47,7 +47,7 @@ class View(Rows):
     @property
     def generation(self) -> int:
         """How many times the key has been erased."""
-        return int(self.prefix.split(" ")[1])
+        return int(self.prefix.split(" ")[1]) if self.erasures else 0
 
     def of(self, key: str) -> "View":
         """Another key of this partition, for surveys. A fold keeps to its own."""

@@ -17,24 +17,24 @@ Count = Annotated[int, Meta(ge=0, le=INT_MAX)]
 Millis = Annotated[int, Meta(ge=INT_MIN, le=INT_MAX, description="Unix time in milliseconds")]
 
 TOO_DEEP = f"a value is nested more than {limits.value_depth_max} levels deep"
+_LEAVES = (str, type(None), Raw, type(UNSET))
 
 
 def check(value: object, depth: int = 0) -> None:
     """Refuse a value that JSON and Avro readers would not all get back exactly."""
-    if value is None or isinstance(value, str):
-        return
     if isinstance(value, int):
         if not INT_MIN <= value <= INT_MAX:
             raise Rejected("bad_request", "an integer needs more than 64 bits; send it as text")
     elif isinstance(value, float):
         if not math.isfinite(value):
             raise Rejected("bad_request", f"JSON has no {value}; send null or text instead")
-    elif not (isinstance(value, Raw) or value is UNSET):
+    elif not isinstance(value, _LEAVES):
         if depth >= limits.value_depth_max:
             raise Rejected("too_deep", TOO_DEEP)
-        for item in _items(value):
-            if type(item) is not str and not (type(item) is bytes and _takes_bytes(value)):
-                check(item, depth + 1)
+        for item in value if type(value) is list else _items(value):
+            if type(item) is str or item is None or (type(item) is bytes and _takes_bytes(value)):
+                continue
+            check(item, depth + 1)
 
 
 def _takes_bytes(value: object) -> bool:
@@ -46,10 +46,10 @@ def _takes_bytes(value: object) -> bool:
 
 
 def _items(value: object) -> Any:
-    if isinstance(value, list | tuple):
-        return value
     if isinstance(value, Struct):
-        return [getattr(value, name) for name in value.__struct_fields__]
+        return structs.astuple(value)
+    if isinstance(value, (list, tuple)):
+        return value
     if not isinstance(value, dict):
         raise Rejected("bad_request", f"a {type(value).__name__} is not a JSON value")
     for name in value:

@@ -1,11 +1,11 @@
-"""Every place where Foldbox reaches inside aiokafka. Each has a test that fails without it."""
+"""Every place where Foldbox reaches inside aiokafka. Each cure has a test that fails without it."""
 
 import asyncio
 import contextlib
 import logging
 import random
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from typing import Any
 
@@ -17,6 +17,8 @@ from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
 from foldbox.streams.log import Batch, Record
+
+_Pair = tuple[bytes | None, bytes | None]
 
 whole_fetches: ContextVar[bool] = ContextVar("whole_fetches", default=False)
 """While set, a consumer gives each partition's fetch as one record whose value is a `Batch`."""
@@ -75,6 +77,23 @@ class Admin(AIOKafkaAdminClient):  # type: ignore[misc]
                 with contextlib.suppress(KafkaError):
                     return await self._client.send(other, request)
         return await self._client.send(node_id, request)
+
+
+def fill(batch: Any, pairs: Iterator[_Pair], timestamp: int) -> _Pair | None:
+    """Add keys and values to a batch until one does not fit, and return that one.
+
+    The batch's own `append` spends two thirds of its time on serialisers that are not set.
+    """
+    append, count = batch._builder.append, batch._relative_offset
+    no_headers: list[Any] = []
+    left_over = None
+    for key, value in pairs:
+        if append(count, timestamp, key, value, no_headers) is None:
+            left_over = key, value
+            break
+        count += 1
+    batch._relative_offset = count
+    return left_over
 
 
 def commit_at_most_once(producer: AIOKafkaProducer) -> None:

@@ -89,12 +89,9 @@ class Transactor:
             await self._producer.commit_transaction()
 
     def _batches(self, pairs: Iterable[Pair], timestamp: int) -> list[Any]:
-        batches = [self._producer.create_batch()]
-        append = batches[-1].append
-        for key, value in pairs:
-            if append(key=key, value=value, timestamp=timestamp) is None:
-                self._add(batches, (key, value), timestamp, [])
-                append = batches[-1].append
+        batches, rest = [self._producer.create_batch()], iter(pairs)
+        while left_over := overrides.fill(batches[-1], rest, timestamp):
+            self._add(batches, left_over, timestamp, [])
         return batches
 
     def _add(self, batches: list[Any], pair: Pair, timestamp: int, headers: list[Any]) -> None:
