@@ -22,6 +22,7 @@ TARGETS = [
     ("sets hot, Publisher", "rate", ("sets hot", STREAMS), 2),
     ("sets hot, Avro", "rate", ("sets hot", "Foldbox"), 0.5),
     *_tables(),
+    ("machines hot, no ids", "rate", ("sets hot", QUIX), 1),
     ("HTTP, one caller", "p50_ms", ("HTTP, one caller", "Restate"), 0.5),
     ("HTTP, one caller", "p99_ms", ("HTTP, one caller", "Restate"), 1),
     ("HTTP, 64 callers", "rate", ("HTTP, 64 callers", "Restate"), 8),

@@ -12,7 +12,7 @@ from benchmarks.systems import FOLDBOX, KAFKA_STREAMS, QUIX, QUIX_RELAXED
 from foldbox.schemas.avro import writing as avro
 
 SET_COMMANDS = 2_000_000
-TABLE_COMMANDS = 400_000
+TABLE_COMMANDS = 300_000
 HOT_KEYS = 1000
 _REPEAT_SECONDS_MAX = 25
 
@@ -29,6 +29,8 @@ def run(rig):
         for heat, keys in ("hot", HOT_KEYS), ("cold", count // 2):
             for _ in range(rig.runs * rig.wants(work := f"{table} {heat}")):
                 _fold_table(rig, work, workloads.TABLES[table], count, keys)
+    for _ in range(rig.runs * rig.wants(work := "machines hot, no ids")):
+        _fold_table(rig, work, workloads.machines, count, HOT_KEYS, ids=False)
 
 
 def _set_variants(heat):
@@ -61,10 +63,10 @@ def fold(rig, work, system, cluster, count, seconds_max=None):
     rig.note(work, system.name, rate=rate * per_record, mb=child.peak_mb)
 
 
-def _fold_table(rig, work, prepare, count, keys):
+def _fold_table(rig, work, prepare, count, keys, ids=True):
     with backlog.new_topics(rig) as cluster, rig.folder() as folder:
         with Worker(folder, cluster) as worker, foldbox.connect(worker.ready().url) as db:
-            commands = workloads.table_commands(prepare, db, count, keys)
+            commands = workloads.table_commands(prepare, db, count, keys, ids)
             worker.stop()
         fill_json(cluster, commands)
         with Worker(folder, cluster) as worker:

@@ -80,11 +80,11 @@ def machines(db, keys):
 TABLES = {"boxes": boxes, "records": records, "logs": logs, "machines": machines}
 
 
-def table_commands(prepare, db, count, key_count):
-    """`count` commands for one table, each with an `id`."""
+def table_commands(prepare, db, count, key_count, ids):
+    """`count` commands for one table."""
     keys = [f"key-{number}" for number in range(key_count)]
     fields, draw = prepare(db, keys), random.Random(1)
     return [
-        fields(draw, key) | {"key": key, "id": f"{draw.getrandbits(64):016x}"}
+        fields(draw, key) | {"key": key, "id": f"{draw.getrandbits(64):016x}" if ids else None}
         for key in draw.choices(keys, k=count)
     ]
