@@ -10,9 +10,9 @@ from aiokafka import TopicPartition
 from aiokafka.errors import GroupCoordinatorNotAvailableError
 
 from foldbox.schemas.names import partition_of
+from foldbox.streams.kafka.producers import new_producer
 from foldbox.streams.kafka.reader import Reader
 from foldbox.streams.kafka.topics import administer
-from foldbox.streams.kafka.transactor import new_producer
 
 PARTITIONS = 4
 _SAMPLE_SECONDS = 0.1

@@ -5,15 +5,14 @@ import contextlib
 import secrets
 from collections.abc import AsyncIterator
 
-from aiokafka import AIOKafkaProducer, errors
+from aiokafka import errors
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 
 from foldbox.schemas.errors import StoreError
-from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Cluster
+from foldbox.streams.kafka.producers import SharedProducer
 from foldbox.streams.kafka.reader import REQUEST_SECONDS_MAX, Reader
 from foldbox.streams.kafka.topics import Layout, Topics, administer
-from foldbox.streams.kafka.transactor import new_producer
 from foldbox.streams.log import Appended
 
 
@@ -28,7 +27,7 @@ async def open_link(
             try:
                 yield link
             finally:
-                await link.drop_producer()
+                await link.producer.close()
 
 
 class Link:
@@ -38,18 +37,16 @@ class Link:
         self.commands = self.cluster.topic("commands")
         self.client_id = f"foldbox-{secrets.token_hex(8)}"
         """The name by which the group knows this worker."""
-        self._producer: AIOKafkaProducer | None = None
-        self._starting = asyncio.Lock()
+        self.producer = SharedProducer(self.cluster)
 
     async def append(self, partition: int, value: bytes) -> Appended:
         """Outside any transaction, and once, however often the producer has to retry."""
         async with asyncio.timeout(REQUEST_SECONDS_MAX):
-            producer = self._producer or await self._start_producer()
+            producer = await self.producer.get()
             try:
                 sent = await producer.send_and_wait(self.commands, value, partition=partition)
             except errors.KafkaError:
-                if producer is self._producer:  # its sequence numbers now have a gap
-                    await self.drop_producer()
+                await self.producer.discard(producer)
                 raise
         if sent.timestamp_type != 1:
             await self.topics.check()  # names the setting: with no broker time there is no clock
@@ -79,20 +76,3 @@ class Link:
                 if partition in owned.get(self.commands, ()):
                     return True
         return False
-
-    async def drop_producer(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            await overrides.abandon(producer)
-
-    async def _start_producer(self) -> AIOKafkaProducer:
-        async with self._starting:
-            if self._producer is None:
-                producer = new_producer(self.cluster)
-                try:
-                    await producer.start()
-                except BaseException:
-                    await overrides.abandon(producer)
-                    raise
-                self._producer = producer
-            return self._producer

@@ -10,10 +10,9 @@ from aiokafka import AIOKafkaProducer, errors
 from foldbox.schemas import codec
 from foldbox.schemas.errors import OutcomeUnknown, StoreError, Unavailable
 from foldbox.schemas.names import partition_of
-from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Cluster
+from foldbox.streams.kafka.producers import SharedProducer
 from foldbox.streams.kafka.topics import administer
-from foldbox.streams.kafka.transactor import new_producer
 
 Join = Callable[[Sequence[bytes]], bytes]
 """Makes one record of encoded commands."""
@@ -35,8 +34,7 @@ class Outlet:
     def __init__(self, cluster: Cluster, partitions: int, join: Join, seconds: float) -> None:
         self._cluster, self._partitions = cluster, partitions
         self._join, self._seconds = join, seconds
-        self._producer: AIOKafkaProducer | None = None
-        self._starting = asyncio.Lock()
+        self._producer = SharedProducer(cluster, client_id="foldbox-publisher")
 
     async def deliver(self, commands: Iterable[tuple[str, bytes]]) -> dict[int, int]:
         """Log encoded commands, given with their keys. Returns each partition's first offset."""
@@ -50,9 +48,7 @@ class Outlet:
         return dict(zip(groups, offsets, strict=True))
 
     async def close(self) -> None:
-        producer, self._producer = self._producer, None
-        if producer:
-            await overrides.abandon(producer)
+        await self._producer.close()
 
     async def _send(self, producer: AIOKafkaProducer, partition: int, commands: list[bytes]) -> int:
         """One record at a time, so that none can land after an earlier one has failed."""
@@ -67,25 +63,12 @@ class Outlet:
         producer = None
         try:
             async with asyncio.timeout(self._seconds):  # aiokafka would retry for ever
-                yield (producer := self._producer or await self._start())
+                yield (producer := await self._producer.get())
         except (errors.KafkaError, TimeoutError) as error:
             if producer is None:
                 raise Unavailable(f"no Kafka broker answers: {error!r}") from error
-            if producer is self._producer:  # its sequence numbers may now have a gap
-                await self.close()
+            await self._producer.discard(producer)
             if isinstance(error, errors.TopicAuthorizationFailedError):
                 topic = self._cluster.topic("commands")
                 raise StoreError(f"this user may not write to {topic}") from error
             raise OutcomeUnknown(f"Kafka did not confirm these commands: {error!r}") from error
-
-    async def _start(self) -> AIOKafkaProducer:
-        async with self._starting:
-            if self._producer is None:
-                producer = new_producer(self._cluster, client_id="foldbox-publisher")
-                try:
-                    await producer.start()
-                except BaseException:
-                    await overrides.abandon(producer)
-                    raise
-                self._producer = producer
-            return self._producer

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from typing import Any, Final
 
 import msgspec
-from aiokafka import AIOKafkaProducer, TopicPartition
+from aiokafka import TopicPartition
 
 from foldbox.schemas.base import TABLE_LETTERS
 from foldbox.schemas.codec import encode
@@ -18,21 +18,12 @@ from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.formats import Pair, to_avro
+from foldbox.streams.kafka.producers import new_producer
 from foldbox.streams.kafka.restore import OFFSETS_HEADER, PROGRESS_ADDRESS, Bookmark
 from foldbox.streams.log import Checkpoint
 
 TRANSACTION_SECONDS_MAX: Final = 15
 _TABLES: Final = {letter: table for table, letter in TABLE_LETTERS.items()}
-
-
-def new_producer(cluster: Cluster, **options: Any) -> AIOKafkaProducer:
-    return AIOKafkaProducer(
-        enable_idempotence=True,  # which implies acks=all
-        max_batch_size=1_000_000,
-        request_timeout_ms=10_000,
-        retry_backoff_ms=20,
-        **cluster.client_options() | options,
-    )
 
 
 class Transactor:

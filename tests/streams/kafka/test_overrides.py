@@ -11,9 +11,10 @@ from aiokafka.errors import KafkaError
 
 from foldbox.schemas.system import FORMAT, Progress
 from foldbox.streams.kafka import overrides, transactor
+from foldbox.streams.kafka.producers import new_producer
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark
 from foldbox.streams.kafka.topics import administer
-from foldbox.streams.kafka.transactor import Transactor, new_producer
+from foldbox.streams.kafka.transactor import Transactor
 from foldbox.streams.log import Checkpoint
 from support.kafka import eventually, records_in
 
