@@ -160,6 +160,13 @@ def test_a_terminal_gets_tables_in_which_users_text_stays_text(tmp_path):
         assert not {"\x07", "\x9b"} & set(screen)
 
 
+def test_a_progress_bar_shows_on_a_terminal_and_not_in_a_pipe(tmp_path):
+    (tmp_path / "file").write_text(add("cart", "tea"))
+    arguments = "apply", tmp_path / "file", "--to", tmp_path / "data"
+    assert "Applying" in on_a_terminal(*arguments)
+    assert run_cli(*arguments).stderr == ""
+
+
 def test_help_imports_nothing_heavy():
     done = run_cli("--help", env={"PYTHONPROFILEIMPORTTIME": "1"})
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}

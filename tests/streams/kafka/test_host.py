@@ -77,6 +77,15 @@ async def test_an_empty_disk_restores_rows_and_request_ids(tmp_path, cluster):
         assert host.owners[0].tally.commands <= 1  # restored, not folded again
 
 
+async def test_a_restore_reports_how_far_it_has_got(tmp_path, cluster, monkeypatch, caplog):
+    async with running(tmp_path / "a", cluster) as host:
+        await add(host, "cart", "tea")
+    monkeypatch.setattr("foldbox.streams.kafka.restore._REPORT_SECONDS", 0)
+    with caplog.at_level("INFO", "foldbox"):
+        async with running(tmp_path / "b", cluster):
+            assert "partition 0: restored 100%" in caplog.text
+
+
 async def test_a_standby_takes_over_without_reading_the_rows_again(tmp_path, cluster, monkeypatch):
     async with running(tmp_path / "a", cluster) as one, running(tmp_path / "b", cluster) as two:
         await eventually(lambda: len(one.standbys) + len(two.standbys) == 1)
