@@ -11,17 +11,16 @@ import contextlib
 import os
 import weakref
 from collections import deque
-from collections.abc import AsyncIterator, Callable, Generator, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from functools import partial
-from typing import Any, Final, Literal, NoReturn, Self, cast
+from typing import Any, Final, Literal, NoReturn, cast
 
 from foldbox.backend import Watch
 from foldbox.client.arguments import AnyCommand
+from foldbox.client.bases import AsyncConnection, BlockingConnection, Writer
 from foldbox.client.link import Link
-from foldbox.client.result import Result
 from foldbox.client.session import Session
 from foldbox.handles.base import Async, Blocking, Mode, finish, operation
-from foldbox.handles.tables import Tables
 from foldbox.schemas import codec
 from foldbox.schemas.base import Command, Query, op_of
 from foldbox.schemas.errors import FoldboxError, OutcomeUnknown, Rejected, StoreError
@@ -132,10 +131,8 @@ def _spelling(format: str) -> tuple[Spell, Join]:
     return lambda command, data: writing.command(op_of(type(command)), data), writing.batch
 
 
-class _Publishing(Tables[Mode]):
-    """All that both publishers do. Their handles write as a client's do, and await verdicts."""
-
-    _blocking: bool
+class _Publishing(Writer[Mode]):
+    """All that both publishers do. Handles, `apply` and `batch` await the results topic."""
 
     def __init__(
         self,
@@ -175,16 +172,6 @@ class _Publishing(Tables[Mode]):
         await self._flush()
 
     @operation
-    async def apply(self, command: AnyCommand) -> Result:
-        """Send one command with an `id`, and wait for its verdict in the results topic."""
-        return await self._session.apply(command)
-
-    @operation
-    async def batch(self, commands: Iterable[AnyCommand]) -> list[Result]:
-        """Like `apply`, for many at once."""
-        return await self._session.batch(commands)
-
-    @operation
     async def close(self) -> None:
         """Flush, and let go of the connections."""
         try:
@@ -217,33 +204,13 @@ class _Publishing(Tables[Mode]):
         await self._session.call(lambda sender: cast(_Sender, sender).flush())
 
 
-class Publisher(_Publishing[Blocking]):
+class Publisher(_Publishing[Blocking], BlockingConnection):
     """Writes commands to Kafka, many to a record. Threads may share one.
 
     `brokers` is `host:port`, or several with commas between. `timeout_seconds` bounds each wait for
     Kafka, and for a verdict.
     """
 
-    _blocking = True
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncPublisher(_Publishing[Async]):
+class AsyncPublisher(_Publishing[Async], AsyncConnection):
     """`Publisher` for asyncio. Await it, or use it in `async with`."""
-
-    _blocking = False
-
-    def __await__(self) -> Generator[Any, None, Self]:
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self) -> Self:
-        await self._session.open()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()

@@ -7,18 +7,18 @@
 
 import asyncio
 import contextlib
-import importlib
 import logging
 import weakref
-from collections.abc import AsyncGenerator, AsyncIterator, Collection, Generator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Sequence
 from functools import partial
-from typing import Any, Final, NamedTuple, Self, cast, get_args
+from typing import Any, Final, NamedTuple, cast, get_args
 
 import msgspec
 
 from foldbox.backend import Change, Mark, Watch
 from foldbox.client import queries
-from foldbox.client.clients import Database, TableName
+from foldbox.client.bases import AsyncConnection, BlockingConnection
+from foldbox.client.clients import Database, TableName, load_app
 from foldbox.client.link import Closed, Link
 from foldbox.client.session import Session
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
@@ -172,8 +172,6 @@ async def _open(cluster: Cluster, tables: Collection[Table]) -> AsyncIterator[_C
 class _Viewing(Database[Mode]):
     """All that both views do. They read as a client does, with the same handles."""
 
-    _blocking: bool
-
     def __init__(
         self,
         brokers: str,
@@ -186,8 +184,7 @@ class _Viewing(Database[Mode]):
         chosen = {tables} if isinstance(tables, str) else set(tables)
         if not chosen or not chosen <= set(_TABLES):
             raise ValueError(f"`tables` takes some of {', '.join(_TABLES)}, not {tables!r}")
-        for module in [app] if isinstance(app, str) else app:
-            importlib.import_module(module)
+        load_app(app)
         cluster = Cluster(brokers, namespace, security or Security())
         link = Link(partial(_open, cluster, sorted(chosen)), survives_fork=True)
         super().__init__(Session(link, blocking=self._blocking, retry_seconds=0))
@@ -228,33 +225,13 @@ def _decoded(data: bytes) -> dict[str, Any] | None:
     return msgspec.json.decode(data) if data else None
 
 
-class View(_Viewing[Blocking]):
+class View(_Viewing[Blocking], BlockingConnection):
     """A local copy of `tables`, loaded before this returns and then kept current.
 
     `brokers` is `host:port`, or several with commas between. `app` names the modules that register
     your own box ops. Threads may share a view.
     """
 
-    _blocking = True
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncView(_Viewing[Async]):
+class AsyncView(_Viewing[Async], AsyncConnection):
     """`View` for asyncio. Await it, or use it in `async with`."""
-
-    _blocking = False
-
-    def __await__(self) -> Generator[Any, None, Self]:
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self) -> Self:
-        await self._session.open()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()

@@ -1,22 +1,20 @@
 """`connect` and `connect_async`."""
 
 import importlib
-from collections.abc import AsyncIterator, Generator, Iterable
+from collections.abc import AsyncIterator, Iterable
 from ssl import SSLContext
-from typing import Any, Final, Literal, Self, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 import msgspec
 
 from foldbox.backend import Mark, Watch
 from foldbox.client import queries
-from foldbox.client.arguments import AnyCommand
+from foldbox.client.bases import AsyncConnection, BlockingConnection, Writer
 from foldbox.client.changes import Change
-from foldbox.client.result import Result
 from foldbox.client.session import Session
 from foldbox.client.targets import Target, link_to
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
 from foldbox.handles.inquiries import Inquiries
-from foldbox.handles.tables import Tables
 from foldbox.schemas.base import Query, Survey
 from foldbox.schemas.keys import Keys
 from foldbox.streams.calls.settings import Calls
@@ -27,18 +25,8 @@ TableName = Literal["boxes", "sets", "records", "logs", "machines"]
 RETRY_SECONDS: Final = 30.0
 
 
-class Database(Tables[Mode], Inquiries[Mode]):
+class Database(Writer[Mode], Inquiries[Mode]):
     """All that both clients do."""
-
-    @operation
-    async def apply(self, command: AnyCommand) -> Result:
-        """Send a dict or a draft. Every outcome is returned: look at `ok`, or call `check()`."""
-        return await self._session.apply(command)
-
-    @operation
-    async def batch(self, commands: Iterable[AnyCommand]) -> list[Result]:
-        """Like `apply`, for many at once. Each stands alone; those on one key keep their order."""
-        return await self._session.batch(commands)
 
     @operation
     async def get(self, table: TableName, key: str) -> dict[str, Any] | None:
@@ -91,11 +79,6 @@ class Database(Tables[Mode], Inquiries[Mode]):
         async for item in self._session.survey(query):
             yield item
 
-    @operation
-    async def close(self) -> None:
-        """Let go of the folder or the connections. What was acknowledged is safe without this."""
-        await self._session.close()
-
 
 def _join(whole: dict[str, Any], page: dict[str, Any]) -> dict[str, Any]:
     for name, part in page.items():
@@ -108,28 +91,12 @@ def _join(whole: dict[str, Any], page: dict[str, Any]) -> dict[str, Any]:
     return whole
 
 
-class Client(Database[Blocking]):
+class Client(Database[Blocking], BlockingConnection):
     """What `connect` returns. Threads may share one."""
 
-    def __enter__(self) -> Self:
-        return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-
-class AsyncClient(Database[Async]):
+class AsyncClient(Database[Async], AsyncConnection):
     """What `connect_async` returns. Tasks and event loops may share one."""
-
-    def __await__(self) -> Generator[Any, None, Self]:
-        return self.__aenter__().__await__()
-
-    async def __aenter__(self) -> Self:
-        await self._session.open()
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await self.close()
 
 
 def connect(
@@ -148,7 +115,7 @@ def connect(
     to a worker, and defaults to `FOLDBOX_TOKEN`. `tls` says whom to trust, if not the system's
     authorities. A call that cannot be answered is tried again for `retry_seconds`.
     """
-    _load(app)
+    load_app(app)
     session = Session(
         link_to(target, token, tls, calls), blocking=True, retry_seconds=retry_seconds
     )
@@ -166,12 +133,12 @@ def connect_async(
     retry_seconds: float = RETRY_SECONDS,
 ) -> AsyncClient:
     """`connect` for asyncio. Await it, or use it in `async with`."""
-    _load(app)
+    load_app(app)
     return AsyncClient(
         Session(link_to(target, token, tls, calls), blocking=False, retry_seconds=retry_seconds)
     )
 
 
-def _load(app: str | Iterable[str]) -> None:
+def load_app(app: str | Iterable[str]) -> None:
     for module in [app] if isinstance(app, str) else app:
         importlib.import_module(module)

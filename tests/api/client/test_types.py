@@ -20,6 +20,11 @@ assert_type(foldbox.draft.set("k").add("tea"), Command)
 db.set("k").add("tea", at="noon")  # type: ignore[arg-type]
 db.sett("k")  # type: ignore[attr-defined]
 foldbox.conect("data")  # type: ignore[attr-defined]
+with foldbox.Publisher("kafka:9092") as publisher, foldbox.View("kafka:9092") as view:
+    assert_type(publisher, foldbox.Publisher)
+    assert_type(publisher.batch([]), list[foldbox.Result])
+    assert_type(view.changes(), Iterator[foldbox.RowChange])
+    publisher.keys("sets")  # type: ignore[attr-defined]
 
 
 async def main() -> None:
@@ -29,6 +34,9 @@ async def main() -> None:
         assert_type(db.keys("sets"), AsyncIterator[str])
         assert_type(await (await db.logs("k").new()).append("hi"), foldbox.Result)
         db.set("k").add("tea")  # type: ignore[unused-coroutine]
+    async with foldbox.AsyncPublisher("kafka:9092") as publisher:
+        assert_type(await publisher.apply({}), foldbox.Result)
+    assert_type(await foldbox.AsyncView("kafka:9092"), foldbox.AsyncView)
 """
 
 
