@@ -12,8 +12,13 @@ class Cluster extends EventTarget {
   error = null;
   /** `{time, commands, rejections, lag}`, oldest first. The middle two are per second. */
   samples = [];
+  /** Whether the token is for some keys only, and so may not see the report. */
+  isForbidden = false;
 
-  follow(signal) {
+  follow(signedIn) {
+    const refused = new AbortController();
+    const signal = AbortSignal.any([signedIn, refused.signal]);
+    this.isForbidden = false;
     every(EVERY_MS, signal, async () => {
       try {
         this.#take(await read("cluster", {}, signal));
@@ -21,6 +26,8 @@ class Cluster extends EventTarget {
       } catch (error) {
         if (signal.aborted) return;
         this.error = error;
+        this.isForbidden = error.code === "forbidden";
+        if (this.isForbidden) refused.abort();
       }
       this.dispatchEvent(new Event("report"));
     });
@@ -28,6 +35,7 @@ class Cluster extends EventTarget {
 
   /** A few words, and their tone. */
   health() {
+    if (this.isForbidden) return ["Some keys only", "plain"];
     if (this.error) return ["No answer", "bad"];
     const waiting = this.report.partitions.filter(({ status }) => status !== "ready").length;
     return waiting ? [`${plural(waiting, "partition")} not ready`, "warn"] : ["All ready", "good"];

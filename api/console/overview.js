@@ -3,7 +3,7 @@
 import { cluster } from "./cluster.js";
 import { fill, h } from "./dom.js";
 import { plot } from "./plot.js";
-import { badge, card, count, data, duration, failure, table } from "./widgets.js";
+import { badge, card, count, data, duration, empty, failure, table } from "./widgets.js";
 
 export function overview(_, signal) {
   const plots = [
@@ -14,6 +14,7 @@ export function overview(_, signal) {
   let shown;
 
   function draw() {
+    if (cluster.isForbidden) return fill(element, h("h1", "Overview"), forbidden());
     const { report, error, samples } = cluster;
     for (const each of plots) each.draw(samples);
     const text = JSON.stringify([error?.message, report?.workers, report?.partitions]);
@@ -42,6 +43,11 @@ export function overview(_, signal) {
   cluster.addEventListener("report", draw, { signal });
   draw();
   return { element };
+}
+
+function forbidden() {
+  const link = h("a", { href: "#/keys" }, "Go to its keys");
+  return h("div.card", empty("This token is for some keys, and the overview is about all", link));
 }
 
 function totalsOf({ workers, partitions, totals }) {

@@ -66,13 +66,21 @@ class Caller(NamedTuple):
             f"{self.right.name.lower()}",
         )
 
+    def require_every_key(self, purpose: str) -> None:
+        if self.prefix:
+            raise self._beyond_prefix(f"{purpose} concerns every key")
+
+    @property
+    def reads_every_key(self) -> bool:
+        return self.right >= Right.READ and not self.prefix
+
     def check_command(self, command: Command) -> None:
         self._check_key(command.key)
         for cls in _classes_in(command):
             if cls.admin:
                 self.require(Right.ADMIN, f"`{op_of(cls)}`")
-            if cls.broadcasts and self.prefix:
-                raise self._beyond_prefix(f"`{op_of(cls)}` concerns every key")
+            if cls.broadcasts:
+                self.require_every_key(f"`{op_of(cls)}`")
 
     def narrow(self, query: QueryT) -> QueryT:
         """The query, cut down to the keys that this caller may see."""

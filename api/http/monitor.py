@@ -1,4 +1,7 @@
-"""The routes that say how the workers are."""
+"""The routes that say how the workers are.
+
+Counts and the causes of trouble tell of everyone's keys, so they are for callers who may read all.
+"""
 
 import asyncio
 import bisect
@@ -51,15 +54,18 @@ class Monitor:
         reused = sum(each.reused_shas for worker in workers for each in worker.partitions)
         return json_response(encode(Health("degraded" if reused else "ok", reused)))
 
-    async def _readiness(self, _: Call) -> web.Response:
-        readiness = reports.readiness(await self._gather(self._siblings))
+    async def _readiness(self, call: Call) -> web.Response:
+        workers = await self._gather(self._siblings)
+        readiness = reports.readiness(workers, with_causes=call.caller.reads_every_key)
         return json_response(encode(readiness), 200 if readiness.ready else 503)
 
-    async def _metrics(self, _: Call) -> web.Response:
+    async def _metrics(self, call: Call) -> web.Response:
+        call.caller.require_every_key("/metrics")
         body = metrics.render(await self._gather(self._siblings))
         return web.Response(body=body, headers=HEADERS | {"Content-Type": metrics.CONTENT_TYPE})
 
-    async def _cluster(self, _: Call) -> web.Response:
+    async def _cluster(self, call: Call) -> web.Response:
+        call.caller.require_every_key("/v1/cluster")
         host = self._router.host
         workers = await self._gather(self._everyone())
         summary = reports.summarise(workers, host.partitions, host.addresses, wall_clock())

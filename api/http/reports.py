@@ -111,10 +111,10 @@ def report_on(owner: Owner, url: str) -> PartitionReport:
     return report
 
 
-def readiness(workers: Sequence[WorkerReport]) -> Readiness:
+def readiness(workers: Sequence[WorkerReport], *, with_causes: bool) -> Readiness:
     waiting = [f"worker {each.url} is {each.status}" for each in workers if each.status != "ready"]
     waiting += [
-        f"partition {each.partition} is {each.status}"
+        f"partition {each.partition} is {each.status if with_causes else each.status.split(':')[0]}"
         for worker in workers
         for each in worker.partitions
         if each.status != "ready"

@@ -358,6 +358,9 @@ def test_a_guarded_worker_through_sign_in_a_crash_and_sign_out(open_tab, tmp_pat
 
         tab.link("Dead letters").click()
         shows(tab, "takes admin rights")
+        tab.link("Overview").click()
+        shows(tab, "This token is for some keys")
+        expect(tab.locator("#health")).to_have_text("Some keys only")
         tab.button("Sign out").click()
         expect(tab.get_by_label("Token")).to_be_focused()
         assert not any("secret" in url for url in tab.requests)

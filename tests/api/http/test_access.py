@@ -3,6 +3,7 @@ import pytest
 from foldbox.backend import Watch
 from foldbox.http.access import Access, Token, is_loopback, read_tokens
 from foldbox.schemas.errors import StoreError
+from foldbox.streams.owner import Owner
 from support.serving import Mirror, add, remote_at, serving, submit
 
 TOKENS = {
@@ -92,6 +93,18 @@ async def test_a_prefix_bounds_reads_listings_and_surveys(guarded):
         assert (await guarded.get(f"/v1/{target}", token="c")).status == 403
     asked = {"path": "/v1/sets/{key}", "fields": {"key": "k"}}
     assert (await guarded.request("POST", "/v1/read", token="c", json=asked)).status == 403
+
+
+@pytest.mark.parametrize("target", ["/metrics", "/v1/cluster"])
+async def test_a_prefix_hides_what_everyone_else_is_doing(guarded, target):
+    assert [(await guarded.get(target, token=each)).status for each in "cr"] == [403, 200]
+
+
+async def test_only_a_reader_of_every_key_learns_why_a_partition_is_stalled(guarded, monkeypatch):
+    monkeypatch.setattr(Owner, "status", "stalled: cannot fold 'vault'")
+    told = [(await guarded.get("/readyz", token=each)).body["waiting"] for each in (None, "c", "r")]
+    assert told[0] == told[1] == ["partition 0 is stalled"]
+    assert told[2] == ["partition 0 is stalled: cannot fold 'vault'"]
 
 
 async def test_a_prefix_bounds_a_watch(guarded):
