@@ -178,7 +178,7 @@ class Machine(Row):
     turns: int = 0
     """How many turns have moved it."""
     reflex_children: int = 0
-    """How many children in a row it has launched in answer to reflexes."""
+    """How much of the full allowance of children its reflexes can no longer use."""
 
 
 @row("machines", "queued")

@@ -98,7 +98,7 @@ def _create_context(turn: Turn, label: Value, graph: Value, values: Value, versi
     if version is not None and type(version) is not int:
         raise ScriptError("a graph's version is a whole number")
     if turn.allowance < 1:
-        raise ScriptError(f"one launch led to too many others: {limits.launch_chain_max} at most")
+        raise ScriptError("one launch led to too many others; let a timer or a call come between")
     try:
         version, _ = graphs.resolve(turn.step, graph, version)
     except Rejected as error:

@@ -13,7 +13,8 @@ at a standstill, for `machine.resume`. Only data too large to store is lost: `ct
 turn found it.
 
 A child's launch is a reflex, and so is a turn begun by a signal from one: no caller, timer or call
-slows such turns down. They share one allowance of children, so a loop of them ends.
+slows such turns down. They draw on the machine's one allowance of children, and a child's allowance
+is a part of its parent's, so a loop of them ends, within one machine or down the generations.
 """
 
 from collections.abc import Callable
@@ -34,6 +35,7 @@ from foldbox.schemas.language import Continuation
 from foldbox.schemas.machines import ChildLaunch, Fault, Machine, Status, Wait
 
 FAILED, LATE, DROPPED = actions.CALL_TRIGGERS
+_ANSWER_SHARES = 100
 
 
 class Turn(Run):
@@ -139,16 +141,26 @@ class Turn(Run):
         elif (machine.queue or machine.wait) and len(encode(machine)) > limits.machine_bytes_max:
             self._overflow("the payloads that the machine is holding are too large to store")
         if self.children:
-            in_a_row = machine.reflex_children + len(self.children)
-            machine.reflex_children = in_a_row if self.reflex else 0
+            self._share_allowance()
         self._leave_trail()
         step.put(machine)
         machine.ctx = self.ctx
         if self.place != (place := (machine.state, machine.status)):
             storage.relocate(step, machine, self.place, place)
         for child in self.children:
-            child.allowance = self.allowance // len(self.children)
             step.send(child)
+
+    def _share_allowance(self) -> None:
+        left, count = self.allowance, len(self.children)
+        if not self.reflex:
+            kept, share = limits.launch_chain_max, left // count
+        elif self.place is None:  # its own launch
+            kept = share = left // (count + 1)
+        else:  # one of a long row of answers, perhaps, so it gives little and keeps all
+            kept, share = left, left // count // _ANSWER_SHARES
+        self.machine.reflex_children = limits.launch_chain_max - kept
+        for child in self.children:
+            child.allowance = share
 
     def _leave_trail(self) -> None:
         moves, status = self.moves, self.machine.status

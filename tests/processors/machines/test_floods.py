@@ -43,6 +43,30 @@ def test_nor_can_a_parent_try_a_refused_child_for_ever(bench):
     assert "too many" in parent.error["message"]
 
 
+@pytest.mark.parametrize(
+    "breeder",
+    [
+        "-> { createContext e, 'echo' } @sub.e.done { createContext c, 'child' }",
+        f"-> {{ triggerParent done; = ctx.made = 0; {SPAWN} }} @sub.c.done {{ {SPAWN} }}",
+    ],
+)
+def test_nor_can_children_that_breed_in_answer_to_their_own(bench, breeder):
+    define(bench, "echo", "state a [start] { -> { triggerParent done } }")
+    define(bench, "child", f"state a [start] {{ {breeder} }}")
+    bystander = Driven(bench, "state a [start] {}", key="bystander")
+    Driven(bench, "state a [start] { -> { createContext c, 'child' } }")
+    assert len(bench.rows("m")) < 4 * CHILDREN_MAX
+    assert bystander.status == "active"
+
+
+def test_a_child_can_have_children_one_after_another(bench):
+    define(bench, "echo", "state a [start] { -> { triggerParent done } }")
+    echo = "createContext e, 'echo'"
+    again = f"= ctx.n = ctx.n + 1; ? ctx.n < 15 {{ {echo} }} ? ctx.n == 15 {{ triggerParent done }}"
+    child = f"-> {{ = ctx.n = 0; {echo} }} @sub.e.done {{ {again} }}"
+    assert parent_of(bench, child, "@sub.c.done { = ctx.heard = true }").ctx["heard"]
+
+
 def test_a_resumed_parent_has_its_whole_allowance_again(bench):
     parent = parent_of(bench, "-> { triggerParent done }")
     made = parent.ctx["made"]
