@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 from foldbox.schemas import codec, limits
 from foldbox.schemas.errors import OutcomeUnknown, Overloaded, Unavailable
 from foldbox.streams.intake import Intake
-from foldbox.streams.log import Batch, Log
+from foldbox.streams.log import Hint, Log
 from foldbox.streams.partition import Partition
 from foldbox.streams.waiting import Pulse
 
@@ -58,7 +58,7 @@ class Appender:
             self.clock_lead_ms = record.timestamp - self._log.now()
             self._appended.append((record.offset, self._in_flight))
             self._in_flight = []
-            self._intake.hint(Batch(record.offset, [record], record.offset + 1))
+            self._intake.hint(Hint(record.offset, [record], record.offset + 1))
             self.answer()
 
     def answer(self) -> None:

@@ -4,7 +4,6 @@ Both share one write-ahead log. A command is synced before it is folded, and a c
 synced at all: after a crash the rows are those of some checkpoint, and the log has the rest.
 """
 
-import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Final
@@ -12,16 +11,12 @@ from typing import Final
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.schemas.names import number
 from foldbox.streams.folder import open_folder
-from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, wall_clock
 from foldbox.streams.owner import Owner
 from foldbox.streams.store import Shelf, Store
 from foldbox.streams.tenure import Service
 
 _START: Final = "~start"  # where a trimmed log begins; it sorts after every record
-
-
-def wall_clock() -> int:
-    return time.time_ns() // 1_000_000
 
 
 class FolderLog:

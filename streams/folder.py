@@ -34,7 +34,7 @@ def open_folder(folder: Path, role: Role, snapshot: bool = False) -> Store:
             draft.replace(path)
     except (OSError, msgspec.DecodeError) as error:
         raise StoreError(f"{folder} cannot be used as a data folder: {error}") from error
-    return Store(folder / "rocksdb", snapshot)
+    return Store(folder / "rocksdb", snapshot, copy=role == "kafka")
 
 
 def _check(folder: Path, stamp: Stamp, role: Role) -> None:

@@ -7,7 +7,7 @@ own position is the truth, and whatever the hints leave out is read from the log
 import asyncio
 from typing import Final
 
-from foldbox.streams.log import Batch, Log
+from foldbox.streams.log import Batch, Hint, Log
 from foldbox.streams.waiting import Pulse
 
 _HINTS_MAX: Final = 2
@@ -18,7 +18,7 @@ _BLOCKED_SECONDS: Final = 0.02
 class Intake:
     def __init__(self, log: Log) -> None:
         self._log = log
-        self._hints: list[Batch] = []
+        self._hints: list[Hint] = []
         self._pulse = Pulse()
         self.known_end = 0
         """The log reaches at least this far."""
@@ -28,12 +28,12 @@ class Intake:
             self.known_end = end
             self._pulse.beat()
 
-    def hint(self, batch: Batch) -> None:
+    def hint(self, batch: Hint) -> None:
         self._hints.append(batch)
         self.known_end = max(self.known_end, batch.end)
         self._pulse.beat()
 
-    async def offer(self, batch: Batch, patient: bool) -> None:
+    async def offer(self, batch: Hint, patient: bool) -> None:
         """Hint if there is room. A `patient` caller waits a little for it, which paces fetching."""
         seconds = _OFFER_SECONDS_MAX if patient else 0
         if await self._pulse.within(seconds, lambda: len(self._hints) < _HINTS_MAX):
@@ -41,7 +41,7 @@ class Intake:
         else:
             self.expect(batch.end)
 
-    async def next(self, position: int) -> Batch:
+    async def next(self, position: int) -> Batch | Hint:
         """A batch that holds `position`."""
         while True:
             await self._pulse.until(lambda: self.known_end > position)

@@ -1,6 +1,7 @@
 """What a host gives a partition: a log to read and append to, and a place to checkpoint."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Iterable, Sequence
 from typing import Final, NamedTuple, Protocol
 
 from foldbox.schemas.errors import StoreError
@@ -8,6 +9,10 @@ from foldbox.schemas.system import DeadLetter, Progress
 from foldbox.streams.store import Shelf
 
 READ_BYTES: Final = 1 << 20
+
+
+def wall_clock() -> int:
+    return time.time_ns() // 1_000_000
 
 
 class Gone(StoreError):
@@ -38,6 +43,14 @@ class Batch(NamedTuple):
 
     start: int
     records: Sequence[Record]
+    end: int
+
+
+class Hint(NamedTuple):
+    """A batch whose records are parsed as they are read, and so can be read only once."""
+
+    start: int
+    records: Iterable[Record]
     end: int
 
 

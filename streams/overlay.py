@@ -1,8 +1,11 @@
 """The rows that a partition has folded but not yet checkpointed, above those in the local store.
 
 There are two layers of changes: the open one, and the sealed one that is being checkpointed. The
-cache always holds both, so a read that misses it can go straight to the store. The store is written
-only after a checkpoint commits, so dropping an overlay returns to the last one.
+store is written only after a checkpoint commits, so dropping an overlay returns to the last one.
+
+A cache stands before all three, and whatever it holds is current. Most rows are touched once, and
+keeping them would cost more than reading the others again. So only one miss in so many is kept,
+which soon lets in every row that is read often.
 """
 
 import contextlib
@@ -18,6 +21,7 @@ from sortedcontainers import SortedList
 from foldbox.streams.store import Shelf
 
 _ENTRY_BYTES: Final = 200  # roughly what Python spends on a cached row, beside its data
+_MISSES_PER_ENTRY: Final = 13  # a prime, so that commands with several reads do not fall in step
 
 
 class Layer:
@@ -44,6 +48,7 @@ class Overlay:
         "_cache",
         "_cache_bytes_max",
         "_cached_bytes",
+        "_misses",
         "_open",
         "_sealed",
         "_shelf",
@@ -58,36 +63,43 @@ class Overlay:
         self._open, self._sealed = Layer(), Layer()
         self._cache: dict[str, bytes] = {}
         self._cache_bytes_max = cache_bytes_max
-        self._cached_bytes = 0
+        self._cached_bytes = self._misses = 0
         self.changes = self._open.rows
         self.written_bytes = self.scanned_bytes = 0
         self.undo: list[tuple[str, bytes | None]] = []
 
     def get(self, address: str) -> bytes:
-        data = self._cache.get(address)
-        if data is None:
-            data = self._cache[address] = self._shelf.get(address)
-            self._cached_bytes += len(data) + _ENTRY_BYTES
-            if self._cached_bytes > self._cache_bytes_max:
-                self._evict()
+        if (data := self._cache.get(address)) is not None:
+            return data
+        if address in self.changes:
+            data = self.changes[address]
+        elif address in self._sealed.rows:
+            data = self._sealed.rows[address]
+        else:
+            data = self._shelf.get(address)
+        self._misses += 1
+        if self._misses == _MISSES_PER_ENTRY:
+            self._misses = 0
+            self._make_room(len(data) + _ENTRY_BYTES)
+            self._cache[address] = data
         return data
 
     def put(self, address: str, data: bytes) -> None:
         self.undo.append((address, self.changes.get(address)))
-        self.changes[address] = self._cache[address] = data
+        self.changes[address] = data
         self.written_bytes += len(data)
+        if (cached := self._cache.get(address)) is not None:
+            self._cache[address] = data
+            self._cached_bytes += len(data) - len(cached)
 
     def roll_back(self, mark: int) -> None:
         while len(self.undo) > mark:
             address, before = self.undo.pop()
-            if before is not None:
-                self.changes[address] = self._cache[address] = before
-                continue
-            self._open.drop_newest()
-            if address in self._sealed.rows:
-                self._cache[address] = self._sealed.rows[address]
+            self._cache.pop(address, None)
+            if before is None:
+                self._open.drop_newest()
             else:
-                del self._cache[address]
+                self.changes[address] = before
 
     def scan(
         self, low: str, high: str, limit: int, reverse: bool = False, bytes_max: int | None = None
@@ -128,11 +140,7 @@ class Overlay:
         """Close the open layer for a checkpoint. The one sealed before must be in the store."""
         self._sealed, self._open = self._open, Layer()
         self.changes = self._open.rows
-        # Writes enter the cache uncounted, so they are counted here.
-        self._cached_bytes = max(self._cached_bytes, _ENTRY_BYTES * len(self._cache))
-        self._cached_bytes += self.written_bytes
-        if self._cached_bytes > self._cache_bytes_max:
-            self._evict()
+        self._make_room(0)  # its rows may have grown
         self.written_bytes = 0
         self.undo.clear()
         return self._sealed.rows
@@ -141,7 +149,9 @@ class Overlay:
         """The sealed layer is in the store now."""
         self._sealed = Layer()
 
-    def _evict(self) -> None:
-        """Emptying a full cache costs a hot row one more read, and ranking rows would cost more."""
-        self._cache = self._sealed.rows | self.changes
-        self._cached_bytes = 0
+    def _make_room(self, size: int) -> None:
+        """Emptying a full cache costs a hot row a few reads, and ranking rows would cost more."""
+        self._cached_bytes += size
+        if self._cached_bytes > self._cache_bytes_max:
+            self._cache.clear()
+            self._cached_bytes = size

@@ -12,6 +12,7 @@ next act is in `Progress` or in rows, which is why the place of a cut changes no
 
 import secrets
 from collections.abc import Iterator
+from itertools import chain
 from typing import Any, Final
 
 from foldbox.processors.dispatcher import Dispatcher
@@ -23,7 +24,7 @@ from foldbox.schemas.base import Command, Query, Read
 from foldbox.schemas.codec import decode_record
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import FORMAT, Progress
-from foldbox.streams.log import Batch, Checkpoint
+from foldbox.streams.log import Batch, Checkpoint, Hint
 from foldbox.streams.overlay import Overlay
 from foldbox.streams.registry import Registry, WriterSchemas
 from foldbox.streams.store import Shelf
@@ -68,7 +69,7 @@ class Partition:
         waiting = len(overlay.changes) + len(self.dispatcher.results)
         return waiting >= _CHANGED_ROWS_MAX or overlay.written_bytes >= _CHANGED_BYTES_MAX
 
-    def fold(self, batch: Batch, stepwise: bool = False) -> Iterator[None]:
+    def fold(self, batch: Batch | Hint, stepwise: bool = False) -> Iterator[None]:
         """Fold what is new in `batch`. Wherever this yields, the caller may cut a checkpoint.
 
         If `stepwise`, it yields at every place where any owner could have cut one.
@@ -144,9 +145,10 @@ class Partition:
     def shelve(
         self, checkpoint: Checkpoint, notes: list[tuple[bytes, bytes]], sync: bool = False
     ) -> None:
-        """Write a committed checkpoint to the local store."""
-        rows = checkpoint.rows
-        self._shelf.write([*zip(map(str.encode, rows), rows.values(), strict=True), *notes], sync)
+        """Write a committed checkpoint to the local store, which takes rows fastest in order."""
+        addresses = sorted(checkpoint.rows)
+        values = map(checkpoint.rows.__getitem__, addresses)
+        self._shelf.write(chain(zip(map(str.encode, addresses), values, strict=True), notes), sync)
         self._overlay.release()
 
     def _fire_timers(self) -> Iterator[None]:

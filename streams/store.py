@@ -28,9 +28,13 @@ _SNAPSHOT_TRIES_MAX: Final = 50
 class Store:
     """Raises `StoreError` for every failure: RocksDB's own are bare `Exception`s."""
 
-    def __init__(self, folder: Path, snapshot: bool = False) -> None:
-        """A `snapshot` is for reading only, and may be taken while another process writes."""
-        self.folder = folder
+    def __init__(self, folder: Path, snapshot: bool = False, copy: bool = False) -> None:
+        """A `snapshot` is for reading only, and may be taken while another process writes.
+
+        A `copy` of rows that are safe elsewhere keeps no write-ahead log. A crash takes it back to
+        some earlier write, and never to a part of one.
+        """
+        self.folder, self.copy = folder, copy
         try:
             folder.mkdir(parents=True, exist_ok=True)
             self.db = _open_snapshot(folder) if snapshot else _open(folder)
@@ -120,7 +124,7 @@ class Shelf:
 
     def _commit(self, batch: WriteBatch, sync: bool) -> None:
         try:
-            self.store.db.write(batch, _write_options(sync))
+            self.store.db.write(batch, _write_options(sync, self.store.copy))
         except Exception as error:
             raise self.store.failure(error) from error
 
@@ -175,9 +179,9 @@ def _open_snapshot(folder: Path) -> Rdict:
 
 
 @functools.cache
-def _write_options(sync: bool) -> WriteOptions:
+def _write_options(sync: bool, copy: bool) -> WriteOptions:
     options = WriteOptions()
-    options.sync = sync
+    options.sync, options.disable_wal = sync and not copy, copy
     return options
 
 

@@ -212,7 +212,6 @@ class Tenure:
             except SchemaNeeded as needed:
                 await self._share_progress()
                 await partition.schemas.fetch(needed.schema_id, batch.end)
-                self._intake.hint(batch)
             except Exception:
                 # Half a command may be folded, and other tasks run before they are cancelled.
                 self._ended = f"partition {self.log.partition} failed while folding"

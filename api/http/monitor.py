@@ -18,7 +18,7 @@ from foldbox.http.routes import HEADERS, Call, Route, json_response
 from foldbox.router import Router
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import FoldboxError
-from foldbox.streams.embedded import wall_clock
+from foldbox.streams.log import wall_clock
 
 _REPORT_SECONDS_MAX: Final = 2.0
 _HEALTH_SECONDS_MAX: Final = 0.3  # a slow neighbour must not make a liveness probe time out

@@ -18,7 +18,7 @@ from faust.serializers.schemas import Schema
 from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Security
 from foldbox.streams.kafka.link import Link
-from foldbox.streams.log import Batch
+from foldbox.streams.log import Hint
 
 _ECHO_PAUSE_SECONDS: Final = 0.025
 
@@ -81,7 +81,7 @@ def build_app(
     membership: Membership,
     scratch: Path,
     on_assignment: Callable[[Assignment], None],
-    on_batch: Callable[[int, Batch], Awaitable[bool]],
+    on_batch: Callable[[int, Hint], Awaitable[bool]],
 ) -> faust.App:
     """`on_batch` returns whether the batch held anything new."""
     session_seconds = membership.session_timeout_ms / 1000

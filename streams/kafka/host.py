@@ -19,7 +19,7 @@ from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.link import Link, open_link
 from foldbox.streams.kafka.log import KafkaLog
 from foldbox.streams.kafka.standby import Standby
-from foldbox.streams.log import Batch
+from foldbox.streams.log import Hint
 from foldbox.streams.owner import Owner
 from foldbox.streams.registry import Registry
 from foldbox.streams.store import Store
@@ -104,7 +104,7 @@ class KafkaHost:
         self._assignment = assignment
         self._pulse.beat()
 
-    async def _offer(self, partition: int, batch: Batch) -> bool:
+    async def _offer(self, partition: int, batch: Hint) -> bool:
         owner = self.owners.get(partition)
         if owner is None or (owner.tenure and owner.tenure.partition.position >= batch.end):
             return False

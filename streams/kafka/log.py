@@ -5,12 +5,11 @@ from typing import Final
 
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import Progress
-from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka.link import Link
 from foldbox.streams.kafka.reader import OutOfRange
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer, first_progress
 from foldbox.streams.kafka.transactor import Transactor
-from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, wall_clock
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf
 

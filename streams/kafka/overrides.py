@@ -7,6 +7,7 @@ import random
 from collections import deque
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
+from itertools import chain
 from typing import Any
 
 from aiokafka import AIOKafkaProducer, ConsumerRecord
@@ -16,15 +17,15 @@ from aiokafka.errors import CorruptRecordException, KafkaError
 from aiokafka.protocol.transaction import EndTxnRequest
 from aiokafka.record.control_record import ABORT_MARKER, ControlRecord
 
-from foldbox.streams.log import Batch, Record
+from foldbox.streams.log import Hint, Record
 
 _Pair = tuple[bytes | None, bytes | None]
 
 whole_fetches: ContextVar[bool] = ContextVar("whole_fetches", default=False)
-"""While set, a consumer gives each partition's fetch as one record whose value is a `Batch`."""
+"""While set, a consumer gives each partition's fetch as one record whose value is a `Hint`."""
 
 
-def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Batch:
+def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Hint:
     """The committed records in a fetch from `start`, given its aborted (producer, offset) pairs.
 
     aiokafka's own loop wraps every record, at more cost than a fold. It also fails for good on the
@@ -32,7 +33,7 @@ def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Batc
     """
     upcoming = deque(sorted(aborted, key=lambda pair: pair[1]))
     aborting: set[int] = set()
-    records: list[Record] = []
+    committed: list[Iterable[Record]] = []
     end = start
     while fetched.has_next():
         batch = fetched.next_batch()
@@ -45,9 +46,9 @@ def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Batc
                 aborting.discard(batch.producer_id)
         elif not (batch.is_transactional and batch.producer_id in aborting):
             whole = batch.base_offset >= start
-            records += batch if whole else (each for each in batch if each.offset >= start)
+            committed.append(batch if whole else (each for each in batch if each.offset >= start))
         end = max(end, batch.next_offset)
-    return Batch(start, records, end)
+    return Hint(start, chain.from_iterable(committed), end)
 
 
 def _get_all(result: Any, max_records: int | None = None) -> Any:

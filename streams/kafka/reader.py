@@ -57,7 +57,8 @@ class Reader:
                 if code == errors.OffsetOutOfRangeError.errno:
                     raise OutOfRange(f"{topic} partition {partition} has no offset {offset}")
                 if _succeeded(code, place):
-                    return unpack(MemoryRecords(data or b""), aborted or (), offset)
+                    _, records, end = unpack(MemoryRecords(data or b""), aborted or (), offset)
+                    return Batch(offset, list(records), end)
             await patience.wait()
 
     async def scan(self, place: Place, start: int, end: int) -> AsyncIterator[Batch]:

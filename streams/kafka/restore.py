@@ -14,11 +14,10 @@ import msgspec
 from foldbox.schemas.base import TABLE_LETTERS, Table
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import Progress
-from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.formats import row_json
 from foldbox.streams.kafka.reader import OutOfRange, Place, Reader
-from foldbox.streams.log import Batch
+from foldbox.streams.log import Batch, wall_clock
 from foldbox.streams.store import Shelf
 
 logger = logging.getLogger(__name__)

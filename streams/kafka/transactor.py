@@ -14,13 +14,12 @@ from aiokafka import TopicPartition
 
 from foldbox.schemas.base import TABLE_LETTERS
 from foldbox.schemas.codec import encode
-from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka import overrides
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.formats import Pair, to_avro
 from foldbox.streams.kafka.producers import new_producer
 from foldbox.streams.kafka.restore import OFFSETS_HEADER, PROGRESS_ADDRESS, Bookmark
-from foldbox.streams.log import Checkpoint
+from foldbox.streams.log import Checkpoint, wall_clock
 
 TRANSACTION_SECONDS_MAX: Final = 15
 _TABLES: Final = {letter: table for table, letter in TABLE_LETTERS.items()}

@@ -16,10 +16,9 @@ from msgspec.structs import replace
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected, StoreError
 from foldbox.schemas.system import FORMAT, Progress
-from foldbox.streams.embedded import wall_clock
 from foldbox.streams.folder import open_folder
 from foldbox.streams.kafka.needs import PARTITIONS_DEFAULT
-from foldbox.streams.log import Checkpoint
+from foldbox.streams.log import Checkpoint, wall_clock
 from foldbox.streams.store import Shelf, Store
 from foldbox.streams.tools.archive import BadExport, Header, Reader, Writer
 from foldbox.streams.tools.cut import take_cut

@@ -16,10 +16,10 @@ from typing import Final, Protocol
 from foldbox.processors.rows import LAST, Rows
 from foldbox.schemas.errors import StoreError
 from foldbox.schemas.system import Progress
-from foldbox.streams.embedded import FolderLog, wall_clock
+from foldbox.streams.embedded import FolderLog
 from foldbox.streams.folder import is_store, open_folder
 from foldbox.streams.kafka.cluster import Cluster
-from foldbox.streams.log import Batch, Checkpoint
+from foldbox.streams.log import Batch, Checkpoint, wall_clock
 from foldbox.streams.overlay import Overlay
 from foldbox.streams.registry import Registry
 from foldbox.streams.store import Shelf, Store
@@ -153,7 +153,7 @@ def scratch_store() -> Iterator[Store]:
     """Room on disk, under TMPDIR, so that no tool holds a store in memory."""
     with (
         tempfile.TemporaryDirectory(prefix="foldbox-") as folder,
-        contextlib.closing(Store(Path(folder) / "scratch")) as store,
+        contextlib.closing(Store(Path(folder) / "scratch", copy=True)) as store,
     ):
         yield store
 

@@ -14,9 +14,9 @@ from msgspec import Struct
 
 from foldbox.processors.rows import Rows
 from foldbox.schemas.system import Progress
-from foldbox.streams.embedded import EmbeddedHost, FolderLog, wall_clock
+from foldbox.streams.embedded import EmbeddedHost, FolderLog
 from foldbox.streams.folder import open_folder
-from foldbox.streams.log import Gone, Log
+from foldbox.streams.log import Gone, Log, wall_clock
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.tenure import Tenure
 from foldbox.streams.tools.replay import Recorded, Replay, erasures, unreplayable

@@ -5,8 +5,9 @@ import asyncio
 from aiokafka import AIOKafkaProducer
 
 import foldbox
-from foldbox.streams.embedded import FolderLog, wall_clock
+from foldbox.streams.embedded import FolderLog
 from foldbox.streams.folder import open_folder
+from foldbox.streams.log import wall_clock
 
 
 def put_in_log(deployment, *values):

@@ -9,10 +9,10 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from foldbox.broker import free_ports
 from foldbox.schemas.errors import StoreError, Unavailable
-from foldbox.streams.embedded import wall_clock
 from foldbox.streams.kafka import needs, restore
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.topics import administer
+from foldbox.streams.log import wall_clock
 from support.kafka import add, eventually, members, publish, records_in, running
 
 HOUR = 3_600_000
