@@ -150,10 +150,10 @@ class LogEntry(Row):
 
 @row("logs", "fork")
 class LogFork(Row):
-    """The first and last child of whatever has children, named as the parent is."""
+    """The first child of whatever has children, named as the parent is."""
 
     first: int
-    last: int
+    more: bool = False
 
 
 @row("logs", "sibling")

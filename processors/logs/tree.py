@@ -2,8 +2,8 @@
 
 - Entries are numbered from 1 as they arrive, so a parent's number is below its children's, and
   siblings are in the order of their numbers. An entry's row never changes.
-- No row lists children. A fork holds a parent's first and last child, and every child after the
-  first has a row of its own. So an append costs the same at any size, and a chain is walked
+- No row lists children. A fork holds a parent's first child, and says whether there are more, each
+  of which has a row of its own. So an append costs the same at any size, and a chain is walked
   without a scan.
 - A log exists for as long as its header does. Rows that outlive it are waiting for a sweep.
 """
@@ -44,7 +44,7 @@ class Tree:
     def siblings_after(self, parent: int, child: int) -> list[int]:
         """The next few children of `parent`. An empty list means that `child` is the last."""
         fork = self.fork(parent)
-        if fork is None or fork.last <= child:
+        if fork is None or not fork.more:
             return []
         prefix = f"{self.token} {sortable(parent)} "
         after = prefix + sortable(child)
@@ -65,11 +65,12 @@ class Tree:
         view.put(entry, f"{self.token} {sortable(number)}")
         fork = view.get(LogFork, parent)
         if fork is None:
-            view.put(LogFork(number, number), parent)
+            view.put(LogFork(number), parent)
             return
-        later = max(number, fork.first)
+        first, later = (fork.first, number) if fork.first < number else (number, fork.first)
         view.put(LogSibling(later), f"{parent} {sortable(later)}")
-        view.put(LogFork(min(number, fork.first), max(number, fork.last)), parent)
+        if first != fork.first or not fork.more:
+            view.put(LogFork(first, more=True), parent)
 
     def resolve(self, header: LogHeader, pointer: str | None) -> int | None:
         """The number that a pointer stands for, or None if this log has no such place."""

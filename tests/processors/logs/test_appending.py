@@ -90,4 +90,4 @@ def test_an_append_touches_as_many_rows_in_a_large_log_as_in_a_small_one(bench, 
         log.append("one more", below=tip if shape == "chain" else None)
         return dict(rows)
 
-    assert cost(2) == cost(3000) == {"read": 2, "written": 3 if shape == "chain" else 4}
+    assert cost(2) == cost(3000) == {"read": 2, "written": 3}
