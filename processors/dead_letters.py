@@ -7,6 +7,7 @@
 - A command that was parked before its key was erased is never folded, however it is corrected.
 """
 
+import functools
 import itertools
 from collections.abc import Sequence
 from functools import partial
@@ -162,10 +163,18 @@ def _fold(step: Step, command: Command) -> None:
     outer = step.key
     step.key, step.prefix = command.key, step.prefix_of(command.key)
     try:
-        if command.id is None or requests.repeated(step, command, command.id) is None:
-            _record(step, command, _accepted(step.apply(command)))
+        if command.id is None:
+            _fold_afresh(step, command)
+        else:
+            requests.once(step, command, command.id, functools.partial(_fold_afresh, step))
     finally:
         step.key, step.prefix = outer, step.prefix_of(outer)
+
+
+def _fold_afresh(step: Step, command: Command) -> bytes:
+    verdict = _accepted(step.apply(command))
+    _record(step, command, verdict)
+    return verdict
 
 
 def _accepted(verdict: Verdict) -> bytes:
@@ -188,7 +197,6 @@ def _record(step: Step, command: Command, verdict: bytes) -> None:
         name = place_name(step.now, step.offset, step.item)
         step.put(Replay(Raw(codec.encode(command)), outcome), name)
     if command.id is not None:
-        requests.save(step, command, command.id, verdict)
         result = encode_result(Receipt(command.id, step.key, step.position, step.now), verdict)
         step.after_verdict.append(Announce(step.key, Raw(result)))
 

@@ -45,6 +45,7 @@ class Dispatcher:
         step.storage.undo.clear()  # its length is what this command owes the sweeps
         if isinstance(command, Unreadable):
             return self._park(command)
+        result: bytes | None
         try:
             prefix = step.prefixes.get(command.key) or self._locate(command.key)
             if prefix is None:
@@ -52,7 +53,8 @@ class Dispatcher:
                 return None
             step.key, step.prefix = command.key, prefix
             if command.id is not None:
-                result: bytes | None = self._run_once(command, command.id)
+                result = requests.once(step, command, command.id, self._decide)
+                self._publish(command, result)
             else:
                 verdict = FOLDS[type(command)](step, command)
                 quiet = (verdict is APPLIED or verdict is NO_CHANGE) and not wanted
@@ -114,18 +116,15 @@ class Dispatcher:
         prefix = step.prefixes[key] = step.prefix_of(key)
         return prefix
 
-    def _run_once(self, command: Command, id: str) -> bytes:
-        result = requests.repeated(self.step, command, id)
-        if result is None:
-            verdict = self._settle(self.step.apply(command))
-            requests.save(self.step, command, id, verdict)
-            result = self._result(command, verdict)
-        return self._publish(command, result)
+    def _decide(self, command: Command) -> bytes:
+        return self._settle(self.step.apply(command))
 
     def _conclude(self, command: Command, verdict: Verdict) -> bytes:
         rejections = self.rejections
         result = self._result(command, self._settle(verdict))
-        return self._publish(command, result) if self.rejections > rejections else result
+        if self.rejections > rejections:
+            self._publish(command, result)
+        return result
 
     def _settle(self, verdict: Verdict) -> bytes:
         """Encode a verdict, undoing the command if it halts or is too large to publish."""
@@ -139,7 +138,7 @@ class Dispatcher:
             return self._settle(refusal(Rejected("too_large", cause)))
         if verdict.halts:
             self._undo()
-        self.rejections += verdict.outcome == "rejected"
+            self.rejections += verdict.outcome == "rejected"
         return data
 
     def _undo(self) -> None:
@@ -151,13 +150,12 @@ class Dispatcher:
         step = self.step
         return encode_result(Receipt(command.id, command.key, step.position, step.now), verdict)
 
-    def _publish(self, command: Command, result: bytes) -> bytes:
+    def _publish(self, command: Command, result: bytes) -> None:
         if command.broadcasts and self.step.partitions > 1:
             # A partition's messages to itself go last, so this arrives after the broadcast has.
             self.step.post(self.step.partition, Announce(command.key, Raw(result)))
         else:
             self.results.append((command.key, result))
-        return result
 
     def _follow_up(self) -> None:
         commands, self.step.after_verdict = self.step.after_verdict, []

@@ -19,14 +19,21 @@ UNPROMPTED: Final = " unprompted "
 """Begins the names of the memos from `note_unprompted`. No key is empty, so none has these."""
 
 
-def remember(step: Step, topic: str, name: str, value: bytes) -> None:
-    """Keep the JSON `value` under this key, a one-word `topic` and any `name`."""
-    _keep(step, Memo(step.now, step.generation, Raw(value)), _name(step, topic, name))
+def name_of(view: View, topic: str, name: str) -> str:
+    """Names a memo of this key, by a one-word `topic` and any `name`."""
+    return f"{part(view.key)} {topic} {clipped(part(name))}"
 
 
-def recall(view: View, topic: str, name: str) -> bytes | None:
+def remember(step: Step, name: str, value: bytes) -> None:
+    """Keep the JSON `value` for the length of the window."""
+    step.shared.put(Memo(step.now, step.generation, Raw(value)), name)
+    if not step.shared.has(Memos):
+        _plan_pass(step, step.now + window_ms(step))
+
+
+def recall(view: View, name: str) -> bytes | None:
     """The value remembered within the window, or None; or b"" if the key was erased since."""
-    memo = view.shared.get(Memo, _name(view, topic, name))
+    memo = view.shared.get(Memo, name)
     if memo is None or memo.time + window_ms(view) <= view.now:
         return None
     return bytes(memo.value) if memo.generation == view.generation else b""
@@ -34,7 +41,7 @@ def recall(view: View, topic: str, name: str) -> bytes | None:
 
 def note_unprompted(step: Step) -> None:
     """A timer or a sweep changed this key. No record names it, so a resumed watch looks here."""
-    _keep(step, Memo(step.now, 0, Raw(b"%d" % step.offset)), UNPROMPTED + part(step.key))
+    remember(step, UNPROMPTED + part(step.key), b"%d" % step.offset)
 
 
 @folds(MemoSweep)
@@ -72,12 +79,6 @@ def configured(step: Step, command: Configured) -> Verdict:
     return APPLIED
 
 
-def _keep(step: Step, memo: Memo, name: str) -> None:
-    step.shared.put(memo, name)
-    if step.shared.get(Memos) is None:
-        _plan_pass(step, step.now + window_ms(step))
-
-
 def _plan_pass(step: Step, due: int) -> None:
     if planned := step.shared.get(Memos):
         step.cancel(planned.timer)
@@ -86,7 +87,3 @@ def _plan_pass(step: Step, due: int) -> None:
 
 def window_ms(view: View) -> int:
     return (view.shared.get(Settings) or Settings()).id_window_ms
-
-
-def _name(view: View, topic: str, name: str) -> str:
-    return f"{part(view.key)} {topic} {clipped(part(name))}"

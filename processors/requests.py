@@ -1,6 +1,7 @@
 """Retry-safe ids: the first result given under an id is the one that every retry gets."""
 
 import hashlib
+from collections.abc import Callable
 
 import msgspec
 from msgspec import Raw
@@ -17,13 +18,23 @@ from foldbox.schemas.system import Reply
 
 _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 _decode_reply = msgspec.json.Decoder(Reply).decode
+_new_hash = hashlib.blake2b(digest_size=12).copy  # quicker than making one
 
 
-def repeated(step: Step, command: Command, id: str) -> bytes | None:
-    """The result for a retry, or None for a first try. Raises if the id cannot serve."""
-    saved = memos.recall(step, "request", id)
-    if saved is None:
-        return None
+def once(step: Step, command: Command, id: str, fold: Callable[[Command], bytes]) -> bytes:
+    """The result of a command. Only a first try is given to `fold`, for its encoded verdict.
+
+    Raises if the id cannot serve.
+    """
+    name = memos.name_of(step, "request", id)
+    if (saved := memos.recall(step, name)) is not None:
+        return _repeat(step, command, id, saved)
+    verdict, position = fold(command), step.position
+    memos.remember(step, name, encode(Reply(_digest(command), position, step.now, Raw(verdict))))
+    return encode_result(Receipt(id, command.key, position, step.now), verdict)
+
+
+def _repeat(step: Step, command: Command, id: str, saved: bytes) -> bytes:
     if guard := GUARDS.get(type(command)):
         guard(step, command)
     if not saved:
@@ -41,7 +52,9 @@ def recorded(view: View, command: Command, position: str, time: int, again: bool
 
     `again` says that the same id came earlier at this `position`.
     """
-    saved = None if command.id is None else memos.recall(view, "request", command.id)
+    if command.id is None:
+        return None
+    saved = memos.recall(view, memos.name_of(view, "request", command.id))
     if not saved:
         return None if saved is None else encode({"outcome": "rejected", "code": "erased"})
     reply = _decode_reply(saved)
@@ -54,12 +67,9 @@ def recorded(view: View, command: Command, position: str, time: int, again: bool
     return with_outcome(bytes(reply.verdict), "applied", "duplicate")
 
 
-def save(step: Step, command: Command, id: str, verdict: bytes) -> None:
-    reply = Reply(_digest(command), step.position, step.now, Raw(verdict))
-    memos.remember(step, "request", id, encode(reply))
-
-
 def _digest(command: Command) -> str:
     """Who sends a retry is no part of its content."""
     content = command if command.actor is None else replace(command, actor=None)
-    return hashlib.blake2b(_encode_sorted(content), digest_size=12).hexdigest()
+    digest = _new_hash()
+    digest.update(_encode_sorted(content))
+    return digest.hexdigest()

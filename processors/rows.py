@@ -54,6 +54,10 @@ class Rows:
         data = self.storage.get(f"{kind.letter}{self.prefix}{kind.kind}{name and ' '}{name}")
         return kind.decode(data) if data else None
 
+    def has(self, kind: type[Row]) -> bool:
+        """Whether the row with no name is there."""
+        return bool(self.storage.get(f"{kind.letter}{self.prefix}{kind.kind}"))
+
     def put(self, row: Row, name: str = "") -> None:
         """Store a row, or reject the whole command if no topic could take it."""
         address, data = f"{row.letter}{self.prefix}{row.kind}{name and ' '}{name}", encode(row)

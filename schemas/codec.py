@@ -64,7 +64,7 @@ def decode_record(
             for command in commands:
                 for name in _OPEN_FIELDS[type(command)]:  # `_check_values`, without the call
                     if type(value := getattr(command, name)) is not str:
-                        values.check(value)
+                        values.check_parsed(value)
             return commands
         except (*_PARSE_ERRORS, Rejected):
             pass  # the slower way below finds which item is at fault, and why
@@ -99,8 +99,8 @@ def decode_item(data: bytes) -> Command | Unreadable:
     try:
         command: Command = _decode_one(data)
         _check_values(command)
-        if not isinstance(command, Internal):  # these wrap users' commands, so may be larger
-            _check_size(data)
+        if len(data) > limits.command_bytes_max and not isinstance(command, Internal):
+            raise _too_large(data)  # the engine's own wrap users' commands, so may be larger
     except Rejected as error:
         return _unreadable(data, error)
     except _PARSE_ERRORS as error:
@@ -192,15 +192,12 @@ def _check_values(command: Command) -> None:
     for name in _OPEN_FIELDS[type(command)]:
         value = getattr(command, name)
         if type(value) is not str:
-            values.check(value)
+            values.check_parsed(value)
 
 
-def _check_size(data: bytes) -> None:
-    if len(data) > limits.command_bytes_max:
-        raise Rejected(
-            "too_large",
-            f"the command is {len(data):,} bytes, and the limit is {limits.command_bytes_max:,}",
-        )
+def _too_large(data: bytes) -> Rejected:
+    cause = f"the command is {len(data):,} bytes, and the limit is {limits.command_bytes_max:,}"
+    return Rejected("too_large", cause)
 
 
 class _Label(msgspec.Struct):

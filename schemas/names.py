@@ -7,6 +7,7 @@ sort part by part, each by code point.
 
 import hashlib
 import re
+import string
 import struct
 
 from murmurhash2 import murmurhash2
@@ -18,6 +19,7 @@ _TOP = "\U0010ffff"  # two in a row are the upper bound of a scan, so a part kee
 _ESCAPES = {code: f"!{code:02x}" for code in range(ord("!") + 1)} | {ord(_TOP): f"{_TOP}."}
 _ESCAPED = re.compile("!([0-9a-f]{2})")
 _CLOSE = "!!"  # below every character and every escape, so that a prefix sorts first
+_LENGTHS = " " + string.ascii_lowercase
 _KAFKA_SEED = 0x9747B28C
 
 
@@ -36,7 +38,7 @@ def text_of(name_part: str) -> str:
 def number(value: int) -> str:
     """A number from 0 up as a part: a letter for its length, then its digits. 42 is `b42`."""
     digits = str(value)
-    return f"{chr(96 + len(digits))}{digits}"
+    return _LENGTHS[len(digits)] + digits
 
 
 def ordered(value: Json) -> str:

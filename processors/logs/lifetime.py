@@ -64,7 +64,7 @@ def drop(step: Step, token: str) -> None:
 
 def note_move(step: Step, old: str, new: str) -> None:
     """The memo outlasts the saved result of every append to the old log."""
-    memos.remember(step, "moved", old, encode(new))
+    memos.remember(step, memos.name_of(step, "moved", old), encode(new))
 
 
 def lives_on(view: View, log: str) -> bool:
@@ -72,7 +72,7 @@ def lives_on(view: View, log: str) -> bool:
     for _ in range(_MOVES_FOLLOWED_MAX):
         if find_header(view, log):
             return True
-        if not (moved := memos.recall(view, "moved", log)):
+        if not (moved := memos.recall(view, memos.name_of(view, "moved", log))):
             return False
         log = decode(moved)
     return True

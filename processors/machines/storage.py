@@ -1,5 +1,7 @@
 """Reading and writing a machine's row, together with all that has to change when it does."""
 
+import functools
+
 from foldbox.processors.machines import graphs, timers, trail
 from foldbox.processors.step import Step
 from foldbox.schemas.calls import Call
@@ -12,20 +14,24 @@ Place = tuple[str, Status]
 
 def relocate(step: Step, machine: Machine, old: Place | None, new: Place | None) -> None:
     """Keep the index and the graph's count in line with a machine that has changed place."""
+    key = part(step.key)
     if old:
-        step.shared.delete(MachineIndex, _index_name(step.key, machine.graph, old))
+        step.shared.delete(MachineIndex, _group(machine.graph, old) + key)
     if new:
-        step.shared.put(MachineIndex(), _index_name(step.key, machine.graph, new))
-    if change := bool(new and new[1] in LIVE) - bool(old and old[1] in LIVE):
-        graphs.count_use(step, machine.graph, change)
+        step.shared.put(MachineIndex(), _group(machine.graph, new) + key)
+    was_live, is_live = old is not None and old[1] in LIVE, new is not None and new[1] in LIVE
+    if was_live != is_live:
+        graphs.count_use(step, machine.graph, is_live - was_live)
 
 
 def state_part(state: str) -> str:
     return clipped(part(state))
 
 
-def _index_name(key: str, graph: str, place: Place) -> str:
-    return f"{part(graph)} {state_part(place[0])} {place[1]} {part(key)}"
+@functools.lru_cache(maxsize=4096)
+def _group(graph: str, place: Place) -> str:
+    """The beginning of the name in the index of every machine at one place."""
+    return f"{part(graph)} {state_part(place[0])} {place[1]} "
 
 
 def push(step: Step, machine: Machine, queued: Queued) -> None:

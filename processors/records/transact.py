@@ -54,7 +54,7 @@ def transact(step: Step, command: RecordTransact) -> Verdict:
         outcome="applied", entities=transaction.commit(), numbers=transaction.numbers
     )
     if transaction.sha:
-        memos.remember(step, "sha", transaction.sha, encode(reply))
+        memos.remember(step, memos.name_of(step, "sha", transaction.sha), encode(reply))
     return reply
 
 
@@ -105,7 +105,7 @@ def _duplicate_or_conflict(step: Step, draft: Draft, op: Cas) -> Verdict:
     current, mark = entity.attributes.get(op.attr), entity.marks.get(op.attr)
     if not (mark and mark.sha == op.sha and same(mark.old, op.old) and same(current, op.new)):
         return _conflict(draft, op.attr, current, op.old)
-    if saved := memos.recall(step, "sha", mark.sha):
+    if saved := memos.recall(step, memos.name_of(step, "sha", mark.sha)):
         first = _decode_reply(saved)
         if entity.id in first.entities:  # past the window, another entity may have had the sha
             return msgspec.structs.replace(first, outcome="duplicate")
@@ -113,7 +113,7 @@ def _duplicate_or_conflict(step: Step, draft: Draft, op: Cas) -> Verdict:
 
 
 def _check_unspent(step: Step, sha: str) -> None:
-    saved = memos.recall(step, "sha", sha)
+    saved = memos.recall(step, memos.name_of(step, "sha", sha))
     if saved == b"":
         raise Rejected("erased", f"the sha {sha!r} was used before this key was erased")
     if saved:
