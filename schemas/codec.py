@@ -74,16 +74,14 @@ def decode_record(
 
 
 def _decode_avro(data: bytes, look_up: Callable[[int], str]) -> list[Command | Unreadable]:
-    items = _avro_reader()(data, look_up)
     commands = []
-    for item in items:
-        if type(item) is bytes:
-            found = decode_item(item)
+    for item in _avro_reader()(data, look_up):
+        if isinstance(item, bytes):
+            commands.append(decode_item(item))
         else:
-            found = _unreadable(item.label, item.error)._replace(data=item.data)
-        if type(found) is Unreadable and len(items) == 1:
-            found = found._replace(data=data)
-        commands.append(found)
+            commands.append(_unreadable(item.label, item.error)._replace(data=item.data))
+    if len(commands) == 1 and isinstance(commands[0], Unreadable):
+        return [commands[0]._replace(data=data)]
     return commands
 
 

@@ -2,26 +2,25 @@
 
 import functools
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from io import BytesIO
 from typing import Any, Final, NamedTuple
 
+import msgspec
 from fastavro import parse_schema, schemaless_reader
 from fastavro.schema import to_parsing_canonical_form
 
 from foldbox.schemas import limits
-from foldbox.schemas.avro import binary, catalog
-from foldbox.schemas.avro.decoding import Compiler, encode
+from foldbox.schemas.avro import catalog
+from foldbox.schemas.avro.lifting import Lifter
 from foldbox.schemas.avro.mapping import Schema, kind_of
 from foldbox.schemas.errors import Rejected
 
 HEADER_BYTES: Final = 10
 _FRAME_BYTES: Final = 5
 _BATCH: Final = catalog.BATCH["name"]
-_NOT_JSON: Final = "it holds a value that JSON cannot"
-_ENCODE_ERRORS: Final = (Rejected, RecursionError, TypeError, UnicodeError)
 
-_batch_items = binary.array(binary.sized)
+_encode = msgspec.json.Encoder().encode
 
 
 class Fault(NamedTuple):
@@ -39,54 +38,36 @@ class Reader:
         # The canonical form has no logical types, so a timestamp stays a number.
         canonical = json.loads(to_parsing_canonical_form(schema))
         self.name = "a union" if isinstance(canonical, list) else kind_of(canonical)
-        self.is_array = isinstance(canonical, dict) and canonical["type"] == "array"
         # fastavro parses anything but a record again on each call. A wrapper adds no bytes.
+        self._wrapped = not (isinstance(canonical, dict) and canonical["type"] == "record")
         wrapper = {"type": "record", "name": "_", "fields": [{"name": "_", "type": canonical}]}
-        self._parsed = parse_schema(wrapper)
-        self._decode = Compiler(catalog.STRUCTS).compile(canonical)
+        self._parsed = parse_schema(wrapper if self._wrapped else canonical)
+        self.lift = Lifter(catalog.STRUCTS).compile(canonical)
+        if self.name == "array":  # item by item, so that a bad one spoils no other
+            self.lift = Lifter(catalog.STRUCTS).compile(canonical["items"])
 
-    def read(self, data: bytes, start: int, decode: binary.Decode | None = None) -> Any:
-        """The one value from `start` to the end, for `decoding.encode`. Raises `Rejected`."""
+    def read(self, data: bytes, start: int) -> Any:
+        """The one value from `start` to the end. Raises `Rejected`."""
         if len(data) > limits.record_bytes_max:
             cause = f"the record is {len(data):,} bytes; the limit is {limits.record_bytes_max:,}"
             raise Rejected("too_large", cause)
+        stream = BytesIO(data[start:])
         try:
-            found, end = (decode or self._decode)(data, start)
-        except (LookupError, UnicodeError) as error:
+            found: Any = schemaless_reader(stream, self._parsed, None, True)  # with records' names
+        except (EOFError, LookupError, OverflowError, ValueError) as error:
             cause = "a string is not UTF-8" if isinstance(error, UnicodeError) else "cut short"
             raise self._mismatch(f"it is damaged or {cause}") from None
-        except RecursionError:
-            raise self._mismatch(_NOT_JSON) from None
-        if end < len(data):
+        if stream.read(1):
             raise self._mismatch("bytes are left over")
-        return found
+        return found["_"] if self._wrapped else found
 
-    def command(self, data: bytes, start: int) -> bytes | Fault:
-        """The value as one command. Raises `Rejected` if it cannot be read to its end."""
-        found = self.read(data, start)
+    def to_json(self, found: Any, data: bytes) -> bytes | Fault:
         try:
-            return encode(found)
-        except _ENCODE_ERRORS as error:
-            return self._fault(data, error, self._as_written(data, start))
-
-    def items(self, data: bytes, start: int) -> Iterator[bytes | Fault]:
-        """An array's commands. One has no bytes of its own, so its fault shows what was read."""
-        written = None
-        for index, found in enumerate(self.read(data, start)):
-            try:
-                yield encode(found)
-            except _ENCODE_ERRORS as error:
-                written = written or self._as_written(data, start)
-                yield self._fault(repr(written[index]).encode(), error, written[index])
-
-    def _fault(self, data: bytes, error: Exception, written: Any) -> Fault:
-        why = error if isinstance(error, Rejected) else self._mismatch(_NOT_JSON)
-        return Fault(data, why, _label(written))
-
-    def _as_written(self, data: bytes, start: int) -> Any:
-        """The value in its writer's terms, with records' names. It serves only to show a fault."""
-        wrapper: Any = schemaless_reader(BytesIO(data[start:]), self._parsed, None, True)
-        return wrapper["_"]
+            return _encode(self.lift(found))
+        except Rejected as error:
+            return Fault(data, error, _label(found))
+        except (AttributeError, KeyError, RecursionError, TypeError, UnicodeError):
+            return Fault(data, self._mismatch("it holds a value that JSON cannot"), _label(found))
 
     def _mismatch(self, cause: str) -> Rejected:
         return Rejected("bad_request", f"this Avro cannot be read as {self.name}: {cause}")
@@ -100,15 +81,12 @@ def _published() -> dict[bytes, Reader]:
 
 def reader_of(data: bytes) -> Reader:
     """The reader that a single-object header names. Raises `Rejected`."""
-    if reader := _published().get(data[:HEADER_BYTES]):
+    reader = _published().get(data[:HEADER_BYTES])
+    if reader:
         return reader
-    raise _unpublished(data)
-
-
-def _unpublished(data: bytes) -> Rejected:
     if not data.startswith(b"\xc3\x01") or len(data) < HEADER_BYTES:
-        return Rejected("bad_request", "this Avro does not begin with a single-object header")
-    return Rejected(
+        raise Rejected("bad_request", "this Avro does not begin with a single-object header")
+    raise Rejected(
         "unknown_schema",
         f"no schema has the fingerprint {data[2:HEADER_BYTES].hex()}; write with the .avsc files "
         "of this release of Foldbox or an earlier one, unchanged",
@@ -118,27 +96,27 @@ def _unpublished(data: bytes) -> Rejected:
 def commands(data: bytes, look_up: Callable[[int], str]) -> list[bytes | Fault]:
     """Each command of a record as JSON. `look_up` gives a registry's schema, or rejects the id."""
     try:
-        if reader := _published().get(data[:HEADER_BYTES]):
-            start = HEADER_BYTES
-        elif data[0]:
-            raise _unpublished(data)
+        if data[0]:
+            reader, start = reader_of(data), HEADER_BYTES
         elif len(data) < _FRAME_BYTES:
             raise Rejected("bad_request", "the record is too short to name a registry's schema")
         else:
             reader = _registered(look_up(int.from_bytes(data[1:_FRAME_BYTES])))
             start = _FRAME_BYTES
-        if reader.name == _BATCH:
-            return [*map(_batched, reader.read(data, start, _batch_items))]
-        if reader.is_array:
-            return [*reader.items(data, start)]
-        return [reader.command(data, start)]
+        found = reader.read(data, start)
     except Rejected as error:
         return [Fault(data, error)]
+    if reader.name == _BATCH:
+        return [_batched(item) for item in found["commands"]]
+    if reader.name == "array":
+        return [reader.to_json(item, _as_text(item)) for item in found]
+    return [reader.to_json(found, data)]
 
 
 def _batched(data: bytes) -> bytes | Fault:
     try:
-        return reader_of(data).command(data, HEADER_BYTES)
+        reader = reader_of(data)
+        return reader.to_json(reader.read(data, HEADER_BYTES), data)
     except Rejected as error:
         return Fault(data, error)
 
@@ -167,4 +145,9 @@ def _label(found: Any) -> bytes:
     fields = found[1] if isinstance(found, tuple) else found
     if not isinstance(fields, dict):
         return b"{}"
-    return encode({name: fields[name] for name in ("key", "id") if type(fields.get(name)) is str})
+    return _encode({name: fields[name] for name in ("key", "id") if type(fields.get(name)) is str})
+
+
+def _as_text(found: Any) -> bytes:
+    """An item of an array has no bytes of its own, so its dead letter shows what was read."""
+    return repr(found).encode()

@@ -15,14 +15,13 @@ from fastavro import parse_schema, schemaless_writer
 
 from foldbox.schemas import limits
 from foldbox.schemas.avro import catalog, reading
-from foldbox.schemas.avro.decoding import encode
 from foldbox.schemas.avro.lowering import Lowerer
 from foldbox.schemas.base import Row
 
 _RESULT_FIELDS: Final = frozenset(catalog.Result.__struct_fields__) - {"details"}
 _SLACK_BYTES: Final = limits.record_bytes_max - limits.row_bytes_max - 1000
 
-_decode = msgspec.json.Decoder().decode
+_encode, _decode = msgspec.json.Encoder().encode, msgspec.json.Decoder().decode
 
 
 class Writer:
@@ -73,20 +72,20 @@ def result(data: bytes) -> bytes:
 def row_json(kind: type[Row], data: bytes) -> bytes:
     """The inverse of `row`. Raises `Rejected`."""
     name, value = _read(data)
-    return encode(value) if name == "foldbox.Json" else encode(kind.decode(encode(value)))
+    return bytes(value) if name == "foldbox.Json" else _encode(kind.decode(_encode(value)))
 
 
 def result_json(data: bytes) -> bytes:
     """The inverse of `result`. Raises `Rejected`."""
     name, value = _read(data)
     if name == "foldbox.Json":
-        return encode(value)
+        return bytes(value)
     if value["code"] is None:
         del value["code"]
     if value["message"] is None:
         del value["message"]
     details = value.pop("details")
-    return encode(value | details)
+    return _encode(value | details)
 
 
 def _write(name: str, value: Any, bytes_max: int) -> bytes | None:
@@ -103,4 +102,4 @@ def _as_text(data: bytes) -> bytes:
 
 def _read(data: bytes) -> tuple[str, Any]:
     reader = reading.reader_of(data)
-    return reader.name, reader.read(data, reading.HEADER_BYTES)
+    return reader.name, reader.lift(reader.read(data, reading.HEADER_BYTES))

@@ -9,7 +9,7 @@ import msgspec
 from hypothesis import given
 from msgspec import UNSET, Struct, UnsetType
 
-from foldbox.schemas.avro.decoding import Compiler
+from foldbox.schemas.avro.lifting import Lifter
 from foldbox.schemas.avro.lowering import Lowerer
 from foldbox.schemas.avro.mapping import Mapper
 from support import avro
@@ -56,9 +56,11 @@ SCHEMA = MAPPER.schema(Everything)
 def test_a_value_of_any_shape_survives_avro(value):
     stream = io.BytesIO()
     fastavro.schemaless_writer(stream, SCHEMA, Lowerer(MAPPER.structs).compile(SCHEMA)(value))
-    decode = Compiler(MAPPER.structs).compile(json.loads(avro.parse(SCHEMA).canonical_form))
-    found, _ = decode(stream.getvalue(), 0)
+    stream.seek(0)
+    found = fastavro.schemaless_reader(stream, SCHEMA, return_record_name=True)
+    lift = Lifter(MAPPER.structs).compile(json.loads(avro.parse(SCHEMA).canonical_form))
     before, after = (
-        msgspec.json.decode(msgspec.json.encode(each), type=Everything) for each in (value, found)
+        msgspec.json.decode(msgspec.json.encode(each), type=Everything)
+        for each in (value, lift(found))
     )
     assert msgspec.json.encode(after) == msgspec.json.encode(before)

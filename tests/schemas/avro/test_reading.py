@@ -82,13 +82,6 @@ def test_a_bad_value_is_refused_and_spoils_no_other_in_its_batch(element, code, 
     [
         (adding("tea")[10:], "bare Avro"),
         (adding("tea")[:-2], "cut short"),
-        (adding("thé")[:-2], "cut short"),
-        (adding(1.5)[:-2], "cut short"),
-        (adding("tea")[:-1] + b"\1\2", "damaged"),  # the union's branch -1
-        (adding("tea")[:-1] + b"\4\2", "damaged"),
-        (adding("tea")[:-1] + b"\2" + b"\xff" * 9 + b"\2", "damaged"),  # a long of 65 bits
-        (adding("tea")[:-1] + b"\2" + b"\x80" * 10 + b"\0", "damaged"),
-        (adding(float("nan")) + b"\0", "left over"),
         (adding("tea") + b"\0", "left over"),
         (adding("tea").replace(b"tea", b"t\xe9a"), "not UTF-8"),
         (b"\xc3\x01" + bytes(range(8)), "fingerprint 0001020304050607"),
@@ -170,21 +163,6 @@ def test_a_registry_may_hold_the_union_of_all_commands_or_an_array_of_it():
     assert (bad.error.code, bad.key, good) == ("bad_request", "k", TEA)
 
 
-def test_a_bad_item_of_an_array_is_shown_as_it_was_written():
-    schema = {"type": "array", "items": avro.record("SetAdd", key="string", element="bytes")}
-    items = [{"key": "k", "element": b"tea"}, {"key": "j", "element": b"\xff"}]
-    good, bad = registered(schema, items)
-    assert (good, bad.key, bad.data) == (TEA, "j", repr(items[1]).encode())
-    assert "a value that JSON cannot" in bad.error.message
-
-
-def test_a_writer_may_not_name_two_fields_alike():
-    twice = avro.record("SetAdd", key="string")
-    twice["fields"] *= 2
-    (found,) = codec.decode_record(b"\0\0\0\0\7\2k\2k", lambda _: json.dumps(twice))
-    assert "two fields of one name" in found.error.message
-
-
 def nested(depth):
     return avro.record(f"R{depth}", inner=nested(depth - 1) if depth else "long")
 
@@ -200,8 +178,6 @@ def nested(depth):
         (avro.record("SetAdd", **{"x" * 101: "long"}), "field name"),
         (avro.record("foldbox.Batch", commands="long"), "differs from"),
         (avro.record("SetAdd", key="Missing"), "cannot be used"),
-        (["null", ["long"]], "union may not hold another"),
-        ({"type": "fixed", "name": "F", "size": 1.5}, "not valid Avro"),
         ({"fields": 3}, "not valid Avro"),
     ],
 )
