@@ -9,7 +9,7 @@ from benchmarks import report
 from benchmarks.rig import Rig
 from foldbox.broker import LocalKafka, free_ports
 
-SUITES = ["throughput", "latency", "embedded", "scaling", "size"]
+SUITES = ["throughput", "latency", "embedded", "scaling", "size", "wide"]
 
 
 def main():
