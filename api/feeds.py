@@ -19,6 +19,7 @@ from msgspec import Raw, Struct
 
 from foldbox.backend import Change, Watch, WatchedTable
 from foldbox.processors import memos
+from foldbox.processors.registry import HOLDS
 from foldbox.schemas import limits
 from foldbox.schemas.base import TABLE_LETTERS, Command, op_of
 from foldbox.schemas.catalog import QUERIES
@@ -27,6 +28,7 @@ from foldbox.schemas.errors import Rejected, StoreError, Unavailable
 from foldbox.schemas.keys import Erased, Keys
 from foldbox.schemas.names import number, part, partition_of, text_of
 from foldbox.schemas.system import Deliver, Memo, WriterSchema
+from foldbox.streams import long_reads
 from foldbox.streams.log import Batch, Checkpoint
 from foldbox.streams.owner import Owner
 from foldbox.streams.partition import Partition
@@ -248,7 +250,7 @@ class _Feed:
     def _listed(self) -> Iterator[list[Touch]]:
         for table in self._tables:
             if (key := self._watch.key) is not None:
-                if self._watch.table or self._value(key, table) is not None:
+                if self._watch.table or HOLDS[table](self._partition.view(key)):
                     yield [(key, table)]
                 continue
             query = Keys(table=table, prefix=self._watch.prefix, limit=limits.sweep_rows_max)
@@ -263,7 +265,7 @@ class _Feed:
         changes: list[Change] = []
         size = 0
         for key, table in touches:
-            value = self._value(key, table)
+            value = await self._value(key, table)
             if self._is_news((key, table), value):
                 changes.append(Change(table, key, Raw(encode(value))))
                 size += len(changes[-1].value)
@@ -273,8 +275,10 @@ class _Feed:
         if changes:
             yield await self._update(changes)
 
-    def _value(self, key: str, table: WatchedTable) -> Any:
+    async def _value(self, key: str, table: WatchedTable) -> Any:
         read: Any = QUERIES[f"/v1/{table}/{{key}}"]
+        if read.unpaged:
+            return await long_reads.read(self._partition, read(key=key), read.unpaged)
         return self._partition.read(read(key=key))
 
     def _is_news(self, touch: Touch, value: Any) -> bool:

@@ -1,12 +1,16 @@
 import asyncio
 import json
+import threading
 
 import pytest
 
 from foldbox import feeds
 from foldbox.backend import Watch
 from foldbox.http.server import bind
+from foldbox.processors.registry import READERS
+from foldbox.schemas.boxes import BoxValue
 from foldbox.schemas.errors import Rejected, StoreError, Unavailable
+from foldbox.streams import long_reads
 from support.hosts import Cluster, free_port
 from support.serving import (
     Mirror,
@@ -128,6 +132,25 @@ async def test_a_reader_that_falls_far_behind_holds_little_and_misses_nothing(ro
         (inbox,) = tenure.listeners[-1]._inboxes
         assert len(inbox.touches or ()) <= 100
         await mirror.until(lambda: len(mirror.values) == 1000)
+
+
+async def test_a_large_box_is_read_once_and_off_the_event_loop(router, monkeypatch):
+    monkeypatch.setattr(long_reads, "_IN_PLACE_BYTES_MAX", 500)
+    ops = [["add", number] for number in range(100)]
+    await submit(router, {"op": "box.modify", "key": "k", "ops": ops})
+    read, finished_in = READERS[BoxValue], []
+
+    def noted(view, query):
+        value = read(view, query)
+        finished_in.append(threading.current_thread())
+        return value
+
+    monkeypatch.setitem(READERS, BoxValue, noted)
+    async with Mirror(router.watch(Watch(key="k"))) as mirror:
+        await mirror.until(lambda: mirror.values)
+    assert mirror.values["boxes", "k"]["value"] == list(range(100))
+    assert len(finished_in) == 1
+    assert finished_in != [threading.current_thread()]
 
 
 async def test_a_watch_that_is_closed_leaves_nothing_running(router):
