@@ -9,10 +9,12 @@
 
 import asyncio
 import itertools
+import math
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Final, TypeVar
 
 import msgspec
+from msgspec.structs import replace
 
 from foldbox import feeds, watching
 from foldbox.backend import Change, Mark, Watch
@@ -34,6 +36,7 @@ WAITING_MAX: Final = 1000  # which leaves room for requests to the partitions th
 _RETRY_SECONDS: Final = 0.03
 _RETRIES_PER_SECOND_MAX: Final = 2000
 _FAREWELL_SECONDS: Final = 2.0
+_SHARE_ITEMS_MIN: Final = 32
 
 
 class Router:
@@ -72,7 +75,8 @@ class Router:
         if isinstance(query, Read):
             return await self._read_from(partition_of(query.key, partitions), query)
         assert isinstance(query, Survey)
-        shares = await _gather(self._read_from(each, query) for each in range(partitions))
+        share = share_of(query, partitions)
+        shares = await _gather(self._read_from(each, share) for each in range(partitions))
         return merge(query, shares)
 
     def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
@@ -221,6 +225,17 @@ class _Share(msgspec.Struct):
 
 
 _decode_share = msgspec.json.Decoder(_Share).decode
+
+
+def share_of(survey: Survey, partitions: int) -> Survey:
+    """What to ask of each partition. Whatever it gives beyond the merged page is read again.
+
+    Keys are spread by a hash, so three standard deviations over an even share seldom leave the
+    page short, and a short page is still a right one.
+    """
+    even = survey.limit / partitions
+    enough = max(_SHARE_ITEMS_MIN, math.ceil(even + 3 * math.sqrt(even)))
+    return replace(survey, limit=min(survey.limit, enough))
 
 
 def merge(survey: Survey, listings: Iterable[bytes]) -> bytes:

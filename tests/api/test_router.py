@@ -31,7 +31,7 @@ class Echo:
 
     def __init__(self, number, journal):
         self.log, self.journal = SimpleNamespace(partition=number), journal
-        self.rows, self.reach = [], 1000
+        self.rows, self.reach, self.rows_read = [], 1000, 0
 
     async def submit(self, commands):
         if self.error:
@@ -48,6 +48,7 @@ class Echo:
             return "here"
         rest = [row for row in self.rows if row[0] > (query.after or "")]
         seen = rest[: min(self.reach, query.limit)]
+        self.rows_read += len(seen)
         more = len(seen) < len(rest)
         return Listing([(name, name) for name, live in seen if live], seen[-1][0] if more else None)
 
@@ -174,6 +175,17 @@ def test_pages_of_a_survey_give_each_item_once_however_short_the_shares(rows, re
         if (after := page["next"]) is None:
             break
     assert found == sorted(name for name, (_, live) in rows.items() if live)
+
+
+async def test_a_survey_reads_each_item_little_more_than_once(host):
+    keys, found, after = sorted(f"key-{n}" for n in range(6000)), [], None
+    for number, owner in host.owners.items():
+        owner.rows = [(key, True) for key in keys if partition_of(key, 3) == number]
+    while not found or after:
+        page = json.loads(await Router(host).read(Keys(table="sets", after=after)))
+        found, after = found + page["keys"], page["next"]
+    assert found == keys
+    assert sum(owner.rows_read for owner in host.owners.values()) < 1.3 * len(keys)
 
 
 def test_a_folder_needs_neither_aiohttp_nor_faust():
