@@ -22,11 +22,11 @@ from foldbox.client.clients import Database, TableName, load_app
 from foldbox.client.link import Closed, Link
 from foldbox.client.session import Session
 from foldbox.handles.base import Async, Blocking, Mode, finish, iterator, operation
-from foldbox.router import merge
-from foldbox.schemas.base import Command, Query, Read, Survey, Table
+from foldbox.router import merge, share_of
+from foldbox.schemas.base import TABLE_LETTERS, Command, Query, Read, Survey, Table
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected, StoreError
-from foldbox.schemas.names import partition_of
+from foldbox.schemas.names import part, partition_of
 from foldbox.streams.kafka.cluster import Cluster, Security
 from foldbox.streams.kafka.mirror import Edit, Mirror, no_copy_of, parse
 from foldbox.streams.kafka.outlet import count_partitions
@@ -57,20 +57,18 @@ class _Subscription:
     """The rows that have changed since a consumer last asked, each as it was and as it is."""
 
     def __init__(self, watch: Watch) -> None:
-        self._watch = watch
+        name = part(watch.prefix) if watch.key is None else f"{part(watch.key)} "
+        tables = [watch.table] if watch.table else _TABLES
+        self.starts = tuple(TABLE_LETTERS[table] + name for table in tables)
+        """How the addresses that it covers begin."""
         self.rows: _Changed = {}
 
     def add(self, edits: Iterable[Edit]) -> None:
         for address, before, after in edits:
-            if (name := parse(address)) and self._covers(*name[:2]):
+            if address.startswith(self.starts) and (name := parse(address)):
                 before = self.rows.pop(name, (before, after))[0]
                 if before != after:
                     self.rows[name] = before, after
-
-    def _covers(self, table: Table, key: str) -> bool:
-        watch = self._watch
-        named = watch.table in (None, table) and watch.key in (None, key)
-        return named and key.startswith(watch.prefix)
 
 
 class _Copy:
@@ -95,7 +93,8 @@ class _Copy:
         if isinstance(query, Read):
             return encode(self._mirrors[partition_of(query.key, len(self._mirrors))].read(query))
         assert isinstance(query, Survey)
-        return merge(query, (encode(each.read(query)) for each in self._mirrors))
+        share = share_of(query, len(self._mirrors))
+        return merge(query, (encode(each.read(share)) for each in self._mirrors))
 
     async def watch(self, watch: Watch) -> AsyncGenerator[Change | Mark, None]:
         if watch.after is not None:
@@ -134,7 +133,7 @@ class _Copy:
             raise no_copy_of(watch.table)
         self._subscriptions.add(subscription := _Subscription(watch))
         for mirror in self._mirrors if watch.initial else ():
-            subscription.add(mirror.rows())
+            subscription.add(mirror.rows(subscription.starts))
         return subscription
 
     async def take(self, subscription: _Subscription, seconds: float | None) -> _Changed:

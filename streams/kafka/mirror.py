@@ -10,7 +10,7 @@ it, and that is enough to show only whole checkpoints:
 """
 
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any, Final, NamedTuple, cast
 
 import msgspec
@@ -97,8 +97,11 @@ class Mirror:
         now = self._progress.clock if self._progress else 0
         return READERS[type(query)](View(Overlay(cast(Shelf, self._rows)), key, now), query)
 
-    def rows(self) -> Iterator[Edit]:
-        return (Edit(address, b"", data) for address, data in self._rows.held.items())
+    def rows(self, starts: Iterable[str]) -> Iterator[Edit]:
+        """Those whose addresses begin in one of these ways, as if they were new."""
+        held = self._rows.held
+        for start in sorted(starts):
+            yield from (Edit(each, b"", held[each]) for each in held.irange(start, start + LAST))
 
     async def advance(self, system_end: int, partitions: int) -> list[Edit]:
         """Move to the last checkpoint below `system_end`, or a later one, in a single step."""

@@ -89,6 +89,15 @@ async def test_a_watch_gives_each_changed_keys_value(view, publisher):
     assert (await anext(watch)).value is None
 
 
+async def test_a_watch_looks_at_its_own_rows_alone(view, publisher, monkeypatch):
+    await publisher.batch(draft.set(key).add(1) for key in ("j", "k", "k 2", "k2", "l"))
+    await view.catch_up()
+    made, edit = [], mirror.Edit
+    monkeypatch.setattr(mirror, "Edit", lambda *fields: made.append(fields[0]) or edit(*fields))
+    assert {change.key async for change in view.changes(key="k", idle_seconds=0)} == {"k"}
+    assert {mirror.parse(address)[1] for address in made} == {"k"}
+
+
 async def test_an_erased_key_is_gone_at_once_and_its_next_generation_shows(view, publisher):
     count = 20 * limits.sweep_rows_max
     await publisher.publish(draft.set("k").add(number, at=1) for number in range(count))
