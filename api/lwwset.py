@@ -38,6 +38,8 @@ class _Backend(Protocol):
 
     def winners(self) -> list[_Write]: ...
 
+    def count_members(self) -> int: ...
+
 
 class LWWSet(Generic[T]):
     """A set that replicas can edit apart and merge in any order. Threads may share one.
@@ -114,7 +116,7 @@ class LWWSet(Generic[T]):
         return (self._element(write.name) for write in members)
 
     def __len__(self) -> int:
-        return sum(write.present for write in self._backend.winners())
+        return self._backend.count_members()
 
     def __repr__(self) -> str:
         return f"<LWWSet in {self._backend}, {self.bias} wins ties>"
@@ -147,18 +149,20 @@ def _micros(at: int | datetime | None) -> int:
     return micros
 
 
-def _keep_winners(winners: dict[Any, _Write], writes: Iterable[_Write], bias: Bias) -> None:
-    favoured = bias == "add"
-    for write in writes:
-        old = winners.get(write.name)
-        if old is None or (write.micros, write.present == favoured) > (old.micros, False):
-            winners[write.name] = write
+def _keep_winner(winners: dict[Any, _Write], write: _Write, bias: Bias) -> int:
+    """Returns how the number of members has changed."""
+    old = winners.get(write.name)
+    if old and (write.micros, write.present == (bias == "add")) <= (old.micros, False):
+        return 0
+    winners[write.name] = write
+    return write.present - bool(old and old.present)
 
 
 class _Memory:
     def __init__(self, bias: Bias, writes: Iterable[_Write] = ()) -> None:
         self._bias, self._lock = bias, threading.Lock()
         self._winners: dict[Hashable, _Write] = {write.name: write for write in writes}
+        self._members = sum(write.present for write in self._winners.values())
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Memory, (self._bias, self.winners())  # a lock cannot be pickled or copied
@@ -168,9 +172,8 @@ class _Memory:
 
     def record(self, writes: Sequence[_Write], *, must_win: bool = False) -> None:
         with self._lock:
-            _keep_winners(
-                self._winners, map(self._latest, writes) if must_win else writes, self._bias
-            )
+            for write in map(self._latest, writes) if must_win else writes:
+                self._members += _keep_winner(self._winners, write, self._bias)
 
     def winner(self, name: Any) -> _Write | None:
         return self._winners.get(name)
@@ -178,6 +181,9 @@ class _Memory:
     def winners(self) -> list[_Write]:
         with self._lock:
             return list(self._winners.values())
+
+    def count_members(self) -> int:
+        return self._members
 
     def _latest(self, write: _Write) -> _Write:
         old = self._winners.get(write.name)
@@ -240,6 +246,9 @@ class _Redis:
             self._read(lambda pipeline, key: pipeline.zrange(key, 0, -1, withscores=True))
         )
 
+    def count_members(self) -> int:
+        return sum(write.present for write in self.winners())
+
     def _read(self, ask: Callable[[Any, str], object]) -> list[Any]:
         """Ask both sorted sets in one transaction, so that no write falls between."""
         with self._client.pipeline(transaction=True) as pipeline:
@@ -253,8 +262,8 @@ class _Redis:
     def _settle(self, sides: Iterable[Iterable[tuple[bytes | str, float]]]) -> list[_Write]:
         winners: dict[str, _Write] = {}
         for present, side in zip((True, False), sides, strict=True):
-            writes = (_Write(_text(member), int(score), present) for member, score in side)
-            _keep_winners(winners, writes, self._bias)
+            for member, score in side:
+                _keep_winner(winners, _Write(_text(member), int(score), present), self._bias)
         return list(winners.values())
 
     def _check_bias(self, stored: bytes | str) -> None:

@@ -112,6 +112,16 @@ def test_a_copy_in_memory_keeps_removals_and_is_its_own_set(clone):
     other.add(("a", 1), 1)
     other.add("b")
     assert (list(tags), list(other)) == ([], ["b"])
+    assert (len(tags), len(clone(other))) == (0, 1)
+
+
+def test_a_set_in_memory_knows_its_length_without_a_pass(monkeypatch):
+    tags = LWWSet()
+    for element in "abca":
+        tags.add(element)
+    tags.remove("b")
+    monkeypatch.delattr(type(tags._backend), "winners")
+    assert len(tags) == 2
 
 
 class TestRedis:
