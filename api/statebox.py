@@ -1,9 +1,12 @@
 """`Statebox`: a box as an immutable value, with no store behind it."""
 
+import contextlib
 import secrets
 import time
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import takewhile
+from operator import attrgetter
 from typing import Any, Final, Generic, Self, TypeVar, overload
 
 import msgspec
@@ -13,7 +16,7 @@ from foldbox.processors.boxes import custom, history
 from foldbox.processors.boxes.draft import Draft, check_kind, shown
 from foldbox.processors.boxes.events import Entry, check_size, entries_of
 from foldbox.processors.boxes.history import BEGINNING, History
-from foldbox.processors.boxes.ops import copied
+from foldbox.processors.boxes.ops import Change, copied
 from foldbox.schemas import values
 from foldbox.schemas.base import Id
 from foldbox.schemas.boxes import BoxEvent, Folded, Kind, Misfit, Replica
@@ -26,6 +29,7 @@ V = TypeVar("V")
 _EPOCH: Final = datetime(1970, 1, 1, tzinfo=UTC)
 _FORM_DEPTH: Final = 8  # the form wraps a value in a few more levels than an op does
 _FAILURES: Final = ("wrong_kind", "op_failed")
+_stamp: Final = attrgetter("stamp")
 
 
 class Statebox(Generic[V]):
@@ -113,7 +117,10 @@ class Statebox(Generic[V]):
 
     @property
     def is_empty(self) -> bool:
-        return not self.value
+        draft = self._take_draft()
+        is_empty = draft.is_empty
+        self._drafts[:] = [draft]
+        return is_empty
 
     def modify(self, *ops: Sequence[Json], at: int | None = None, id: str | None = None) -> Self:
         """The box after one more event. `at` may not be earlier than `last_modified`.
@@ -128,11 +135,14 @@ class Statebox(Generic[V]):
         entries = _entries(copied(ops), at, id)
         if len(entries) == 1 and entries[0].stamp > self._newest:
             return self._then(entries[0], at)
+        if len(entries) == 1 and self._may_come_last(entries[0]):
+            with contextlib.suppress(Rejected):  # a misfit is refused only if it is a new one
+                return self._then(entries[0], at)
         kind = None
         for entry in entries:
             kind = check_kind(kind, entry.parsed.kind)
         at = max([at, *(entry.event.at for entry in entries)])
-        event = History(kind, at, queue=sorted(entries, key=lambda entry: entry.stamp))
+        event = History(kind, at, queue=sorted(entries, key=_stamp))
         box = type(self)(history.merge([self._history(), event]))
         for misfit in box.conflicts:
             if misfit not in self.conflicts:
@@ -213,7 +223,7 @@ class Statebox(Generic[V]):
         return f"<Statebox {self.value!r} at {self._last_modified}>"
 
     def _history(self) -> History:
-        queue = [*self._past.queue, *self._added[: self._count]]
+        queue = sorted([*self._past.queue, *self._added[: self._count]], key=_stamp)
         return replace(self._past, kind=self._kind, last_modified=self._last_modified, queue=queue)
 
     def _take_draft(self) -> Draft:
@@ -233,8 +243,21 @@ class Statebox(Generic[V]):
         box._drafts.append(self._take_draft())
         return box
 
+    def _may_come_last(self, entry: Entry) -> bool:
+        """Whether it is in the box's last millisecond, and its place there makes no difference."""
+        past, at = self._past, entry.event.at
+        folded = past.base and entry.stamp <= past.base.through
+        if at != self._last_modified or folded or entry.parsed.opaque:
+            return False
+        added = (self._added[index] for index in reversed(range(self._count)))
+        return all(
+            other.stamp < entry.stamp or _commute(entry, other)
+            for newest_first in (added, reversed(past.queue), reversed(past.marks))
+            for other in takewhile(lambda each: each.event.at == at, newest_first)
+        )
+
     def _then(self, entry: Entry, at: int) -> Self:
-        """The box after an event that comes last."""
+        """The box after an event that comes last, or may as well."""
         box = type(self)(self._past)
         box._kind = check_kind(self._kind, entry.parsed.kind)
         draft = self._take_draft()
@@ -243,7 +266,7 @@ class Statebox(Generic[V]):
         if len(added) == count:
             added.append(entry)
         box._added = added if added[count] is entry else [*added[:count], entry]
-        box._count, box._drafts, box._newest = count + 1, [draft], entry.stamp
+        box._count, box._drafts, box._newest = count + 1, [draft], max(self._newest, entry.stamp)
         box._last_modified = max(at, entry.event.at)
         return box
 
@@ -262,6 +285,20 @@ def _entries(ops: list[Json], at: int, id: str | None) -> list[Entry]:
         if entry.parsed.opaque:
             custom.pin(entry, custom.imported())
     return entries
+
+
+def _commute(one: Entry, other: Entry) -> bool:
+    if one.stamp == other.stamp or other.parsed.opaque:
+        return False
+    return all(_apart(a, b) for a in one.parsed.changes for b in other.parsed.changes)
+
+
+def _apart(one: Change, other: Change) -> bool:
+    """Whether they are at separate fields, or add to one counter, or name two elements of a set."""
+    if one.path != other.path:
+        return any(a != b for a, b in zip(one.path, other.path, strict=False))
+    verbs = {one.verb, other.verb}
+    return verbs == {"inc"} or (verbs <= {"add", "del"} and one.cell != other.cell)
 
 
 def _needs_id(entry: Entry) -> bool:

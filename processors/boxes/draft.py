@@ -67,6 +67,10 @@ class Draft:
                 path = error.path if isinstance(error, _DoesNotFit) else change.path
                 self._note(Misfit(list(path), error.code, error.message))
 
+    @property
+    def is_empty(self) -> bool:
+        return not self._top.get(_ROOT)
+
     def folded(self) -> Folded:
         misfits = [replace(self._misfits[path], path=list(path)) for path in sorted(self._misfits)]
         return Folded(_plain(self._top.get(_ROOT)), misfits)

@@ -98,7 +98,9 @@ def truncate(history: History, keep: int) -> History:
     cut = len(history.queue) - keep
     if cut <= 0:
         return history
-    marks = sorted([*history.marks, *history.queue[:cut]], key=_stamp)
+    start = bisect_right(history.marks, history.queue[0].stamp, key=_stamp)  # often the end
+    marks = list(history.marks)
+    marks[start:] = sorted([*marks[start:], *history.queue[:cut]], key=_stamp)
     history = replace(history, marks=marks, queue=history.queue[cut:])
     if len(marks) < history.tidy_at:
         return history

@@ -1,10 +1,13 @@
+import contextlib
 import pickle
+import random
 from datetime import UTC, datetime
 
 import pytest
 
 import support.boxes  # noqa: F401 (registers `append` and `withdraw`)
 from foldbox import Rejected, Statebox, ops
+from foldbox.processors.boxes.draft import Draft
 from foldbox.schemas import limits
 
 
@@ -127,3 +130,34 @@ def test_an_op_applies_to_a_bare_value():
 
 def test_the_clock_rounds_down_to_milliseconds():
     assert Statebox.timestamp(datetime(2026, 1, 1, microsecond=1999, tzinfo=UTC)) == 1767225600001
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_events_in_one_millisecond_give_what_folding_afresh_gives(seed):
+    draw, box = random.Random(seed), Statebox.new({}, at=0)
+    for _ in range(40):
+        field, number = draw.choice("abc"), draw.randrange(3)
+        inner = [["add", number], ["del", number], ["inc", 1], ["store", field, number]]
+        op = draw.choice(
+            [
+                ["store", field, draw.choice([number, [], {}])],
+                ["erase", field],
+                ["delete_pair", field, number],
+                *(["update", field, each] for each in inner),
+            ]
+        )
+        with contextlib.suppress(Rejected):
+            box = box.modify(op, at=box.last_modified + (draw.random() < 0.1), id=draw.choice("xy"))
+        box = box.truncate(3) if draw.random() < 0.1 else box
+        afresh = Statebox.from_json(box.to_json())
+        assert (box, box.value, box.conflicts) == (afresh, afresh.value, afresh.conflicts)
+        assert box.is_empty == (not afresh.value)
+
+
+@pytest.mark.parametrize("op", [ops.add, ops.inc, lambda number: ops.store(str(number), 1)])
+def test_events_in_one_millisecond_do_not_replay_the_past(op, monkeypatch):
+    applied, apply, box = [], Draft.apply, Statebox.new(at=0)
+    monkeypatch.setattr(Draft, "apply", lambda *given: applied.append(1) or apply(*given))
+    for number in range(100):
+        box = box.modify(op(100 - number), at=number // 10)
+    assert len(applied) == 100
