@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 import msgspec
 
 from foldbox.handles.base import Mode, Scope, command, iterator, operation
+from foldbox.schemas import limits
 from foldbox.schemas.dead_letters import DeadLetterDrop, DeadLetterReplay, DeadLetters, Parked
 from foldbox.schemas.history import History, HistoryEntry, HistoryPage
 
@@ -17,13 +18,15 @@ class Inquiries(Scope[Mode]):
         The first call to a worker waits while it indexes the log. If older commands are not shown,
         the last entry says why: its `op` is `erased` or `trimmed`.
         """
-        after = None
+        query = History(key=key)
         while True:
-            page = await self._page(History(key=key, after=after))
+            page = await self._page(query)
             for entry in page.entries:
                 yield entry
-            if (after := page.next) is None:
+            if page.next is None:
                 break
+            # Whoever reads past the first page is likely to want the rest.
+            query = History(key=key, after=page.next, limit=limits.page_rows_default)
         if page.trimmed:
             yield HistoryEntry(page.trimmed, 0, "trimmed", None, None, {}, None, [])
         if erased := page.erased:

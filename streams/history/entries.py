@@ -25,15 +25,17 @@ from foldbox.streams.history.index import Place
 _LABELS: Final = ("op", "key", "id", "actor")
 
 
-def logged(view: View, place: Place, command: Command | Unreadable, again: bool) -> HistoryEntry:
+def logged(
+    view: View, place: Place, command: Command | Unreadable, skipped: str | None, again: bool
+) -> HistoryEntry:
     """`again` says that an earlier command of the same record has this key and id."""
     if isinstance(command, Unreadable):
         entry = bare(view, place, "unreadable")
         entry.id, entry.verdict = command.id, _parked(command.error.code)
         return entry
     entry = _of_command(view, place, command)
-    if code := _skipped(view, place):
-        entry.verdict = _parked(code)
+    if skipped:
+        entry.verdict = _parked(skipped)
     elif verdict := requests.recorded(view, command, entry.position, place.time, again):
         entry.verdict = msgspec.json.decode(verdict)
     if entry.verdict and entry.verdict.get("code") == "erased":
@@ -79,7 +81,11 @@ def _summary(command: Internal) -> dict[str, Json]:
     return {}
 
 
-def _skipped(view: View, place: Place) -> str | None:
+def has_skips(view: View, offset: int) -> bool:
+    return bool(view.shared.scan(Skipped, f"{number(offset)} ", limit=1))
+
+
+def skipped(view: View, place: Place) -> str | None:
     """The code with which it was parked. A record with an unknown schema is parked as one item."""
     for item in {place.item, 0}:
         prefix = f"{number(place.offset)} {number(item)} "

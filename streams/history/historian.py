@@ -11,9 +11,11 @@ far it came if that was not enough. A page then merges three sources, by place, 
 import asyncio
 import bisect
 import heapq
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Final, NamedTuple
+
+import msgspec
 
 from foldbox.processors.dead_letters import kept_schema
 from foldbox.processors.machines import trail
@@ -46,6 +48,7 @@ _PAGE_SECONDS_MAX: Final = 2.0
 _SLICE_SECONDS: Final = 0.002
 _INDEXING_BYTES: Final = 256 << 10
 _RECORDS_HELD_MAX: Final = 16
+_split: Final = msgspec.json.Decoder(list[msgspec.Raw]).decode
 
 # At one place, timers fire before the command is folded.
 _TIMER, _COMMAND = "0", "1"
@@ -122,8 +125,11 @@ class Historian:
 
     async def _fill(self, page: HistoryPage, view: View, span: _Span, limit: int) -> None:
         shift, size, last = _Shift(_PAGE_SECONDS_MAX), 0, None
-        logged = self._logged(view, span, limit)
-        records = _Records(self._log, self._decode, logged)
+        # One more than a page, which shows that there is a next, and the cursor's own place.
+        indexed = self._index.places(view.key, span.ceiling, limit + 2)
+        places = [each for each in indexed if each.offset >= span.start]
+        logged = (_Event(_cursor(each, _COMMAND), each) for each in places)
+        records = _Records(self._log, self._decode, places)
         moves, moved = _moves(view)
         for event in _distinct(span, logged, _replays(view, span), moved):
             full = len(page.entries) >= limit or size >= limits.page_bytes_max
@@ -137,24 +143,21 @@ class Historian:
             if shift.should_pause:
                 await shift.pause()
 
-    def _logged(self, view: View, span: _Span, limit: int) -> list[_Event]:
-        # One more than a page, which shows that there is a next, and the cursor's own place.
-        places = self._index.places(view.key, span.ceiling, limit + 2)
-        return [
-            _Event(_cursor(each, _COMMAND), each) for each in places if each.offset >= span.start
-        ]
-
 
 class _Records:
     """Looks places up in the log, newest first, holding only a few records at a time."""
 
-    def __init__(self, log: Log, decode: Decode, logged: list[_Event]) -> None:
+    def __init__(self, log: Log, decode: Decode, places: list[Place]) -> None:
         self._log, self._decode = log, decode
-        self._offsets = sorted({event.place.offset for event in logged})
+        self._items: dict[int, list[int]] = {}
+        for place in reversed(places):
+            self._items.setdefault(place.offset, []).append(place.item)
+        self._offsets = sorted(self._items)
         self._offset = -1
         self._values: dict[int, bytes | None] = {}
-        self._commands: Sequence[Command | Unreadable] = ()
+        self._commands: dict[int, Command | Unreadable] = {}
         self._first_uses: dict[str | None, int] = {}
+        self._has_skips = False
 
     async def entry(self, view: View, event: _Event) -> HistoryEntry:
         place = event.place
@@ -163,18 +166,29 @@ class _Records:
         if event.op:
             return entries.bare(view, place, event.op)
         if place.offset != self._offset:
-            await self._load(place.offset, view.key)
+            await self._load(view, place.offset)
         command = self._commands[place.item]
-        return entries.logged(view, place, command, self._first_uses[command.id] < place.item)
+        skipped = entries.skipped(view, place) if self._has_skips else None
+        again = self._first_uses[command.id] < place.item
+        return entries.logged(view, place, command, skipped, again)
 
-    async def _load(self, offset: int, key: str) -> None:
+    async def _load(self, view: View, offset: int) -> None:
         if offset not in self._values:
             await self._fetch_up_to(offset)
-        self._offset, self._first_uses = offset, {}
-        self._commands = [*map(unwrap, self._decode(self._values[offset]))]
-        for item, command in enumerate(self._commands):
-            if command.key == key:
-                self._first_uses.setdefault(command.id, item)
+        items = self._items[offset]
+        commands = map(unwrap, self._pick(self._values[offset], items))
+        self._offset, self._commands = offset, dict(zip(items, commands, strict=True))
+        self._first_uses = {each.id: item for item, each in reversed(self._commands.items())}
+        self._has_skips = entries.has_skips(view, offset)
+
+    def _pick(self, value: bytes | None, items: list[int]) -> list[Command | Unreadable]:
+        """Most of a batch is about other keys, and need not be decoded."""
+        try:
+            batch = _split(value or b"")
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            commands = self._decode(value)
+            return [commands[item] for item in items]
+        return [codec.decode_item(bytes(batch[item])) for item in items]
 
     async def _fetch_up_to(self, last: int) -> None:
         """Oldest first, because on Kafka even the smallest read brings the rest of a batch."""

@@ -7,6 +7,7 @@ Each pass over a batch writes one row for each key in it, named by the first of 
 the bookmark in the same write. So a pass that is cut short leaves nothing behind.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from typing import Final, NamedTuple
@@ -96,14 +97,19 @@ class Index:
         self._shelf.write(rows)
 
     def places(self, key: str, below: str, limit: int) -> list[Place]:
-        """A key's last places whose names sort `below` that one, newest first."""
+        """A key's last places whose names sort `below` that one, newest first.
+
+        They go on past `limit` to the start of the record that holds the last.
+        """
         found: list[Place] = []
         prefix = f"{part(key)} "
         for _, data in self._shelf.range(prefix, prefix + below, reverse=True):
-            found += (each for each in reversed(_decode_places(data)) if place_name(*each) < below)
+            places = _decode_places(data)
+            found += reversed(places[: bisect_left(places, below, key=lambda at: place_name(*at))])
             if len(found) >= limit:
-                break
-        return found[:limit]
+                oldest = found[limit - 1].offset
+                return [each for each in found if each.offset >= oldest]
+        return found
 
 
 def unwrap(logged: Command | Unreadable) -> Command | Unreadable:

@@ -268,3 +268,20 @@ async def test_only_a_request_reads_the_log_and_only_what_is_new(folder, monkeyp
     )
     assert await folder.elements() == [1]
     assert offsets == {int(position.partition(":")[2])}
+
+
+async def test_of_a_batch_only_the_keys_own_commands_are_decoded(folder, monkeypatch):
+    await folder.append([add("k" if number % 50 == 7 else "other", number) for number in range(99)])
+    await folder.page("other", limit=1)
+    decoded, decode = [], codec.decode_item
+    monkeypatch.setattr(codec, "decode_item", lambda data: decoded.append(data) or decode(data))
+    assert await folder.elements() == [57, 7]
+    assert len(decoded) == 2
+
+
+async def test_a_repeated_id_is_known_though_its_first_use_is_pages_away(folder):
+    between = [add("k", number) for number in range(9)]
+    first = {"op": "set.add", "key": "k", "element": "tea", "id": "same"}
+    await folder.append([first, *between, first])
+    newest, *_, oldest = await folder.entries(limit=1)
+    assert (oldest["verdict"]["outcome"], newest["verdict"]["outcome"]) == ("applied", "duplicate")
