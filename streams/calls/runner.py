@@ -62,9 +62,9 @@ class _Lane:
 
 async def make_calls(settings: Calls, tenure: Tenure) -> None:
     """With its settings bound, a `Service`."""
-    from foldbox.streams.calls.sender import Sender
-
     if settings.concurrency:
+        from foldbox.streams.calls.sender import Sender
+
         sender = Sender(settings)
         try:
             await Runner(tenure, sender, settings.concurrency, Clock()).run()
