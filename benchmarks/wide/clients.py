@@ -50,7 +50,9 @@ def _whole_reads(trial, db, log):
         "log subtree": log.subtree,
         "log leaves": log.leaves,
         "machine search": lambda: itertools.islice(db.machines("door"), 1, None),
-        **{f"keys of {table}": lambda table=table: db.keys(table, "shop/") for table in shop.TABLES},
+        **{
+            f"keys of {table}": lambda table=table: db.keys(table, "shop/") for table in shop.TABLES
+        },
     }
     for work, read in reads.items():
         with trial.linear(work):

@@ -17,9 +17,10 @@ def on_folder(trial):
         with foldbox.connect(path / "store") as db:
             commands = shop.everything(db, size)
         (path / "in.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(commands))
-        run("--help", "--help")
         run("apply", "apply in.jsonl --to store", len(commands))
-        run("get a small key", f"get sets {shop.key(0)} --from store")
+        for _ in range(2):  # the second run finds the store at rest
+            run("--help", "--help")
+            run("get a small key", f"get sets {shop.key(0)} --from store")
         run("get the large key", f"get records {shop.BIG} --from store", size)
         expect(run("keys", "keys sets --from store", size).count("\n"), size + 1)
         run("history, indexing", f"history {shop.key(0)} --from store", len(commands))

@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from functools import partial
 from urllib.parse import urlencode
 
 from playwright.sync_api import sync_playwright
@@ -13,8 +14,11 @@ from benchmarks.wide import shop
 _PAGES = {
     "overview": ("", {}, "Partition"),
     "keys": ("keys", {"table": "sets"}, shop.key(0)),
-    "a small key": ("keys", {"key": shop.key(1)}, "Last modified"),
-    "the large key": ("keys", {"key": shop.BIG}, "Last modified"),
+    "a small key": ("keys", {"key": shop.key(1), "tab": "boxes"}, "Last modified"),
+    "the large box": ("keys", {"key": shop.BIG, "tab": "boxes"}, "Last modified"),
+    "the large set": ("keys", {"key": shop.BIG, "tab": "sets"}, "Page 1"),
+    "the large key's records": ("keys", {"key": shop.BIG, "tab": "records"}, "order-0"),
+    "the large key's history": ("keys", {"key": shop.BIG, "tab": "history"}, "machine.trigger"),
     "dead letters": ("dead-letters", {}, "No dead letters"),
 }
 
@@ -30,10 +34,11 @@ def pages(trial):
         flags = ["--disable-gpu", "--disable-background-networking", "--disable-component-update"]
         tab = playwright.chromium.launch(executable_path=chromium, args=flags).new_page()
         for work, (section, parameters, text) in _PAGES.items():
+            url = f"{worker.url}/#/{section}?{urlencode(parameters)}"
+            trial.constant(work, partial(_visit, tab, url, text), calls=2)
 
-            def visit(_, url=f"{worker.url}/#/{section}?{urlencode(parameters)}", text=text):
-                tab.goto("about:blank")
-                tab.goto(url)
-                tab.locator("main").get_by_text(text).first.wait_for()
 
-            trial.constant(work, visit, calls=2)
+def _visit(tab, url, text, _):
+    tab.goto("about:blank")
+    tab.goto(url)
+    tab.locator("main").get_by_text(text).first.wait_for()

@@ -49,7 +49,8 @@ class Trial:
     def process(self, work, arguments, folder, items=None):
         """Times a Python process from its start to its exit, and returns what it printed."""
         began, before = time.monotonic(), _cpu_of_ended_children()
-        with Child([sys.executable, *arguments], folder) as child:
+        # An installed program has its bytecode, even where the environment says to write none.
+        with Child([sys.executable, *arguments], folder, {"PYTHONDONTWRITEBYTECODE": ""}) as child:
             peak = 0
             while child.process.poll() is None:
                 with contextlib.suppress(psutil.NoSuchProcess):
