@@ -58,9 +58,9 @@ class Dispatcher:
             else:
                 verdict = FOLDS[type(command)](step, command)
                 quiet = (verdict is APPLIED or verdict is NO_CHANGE) and not wanted
-                result = None if quiet else self._conclude(command, verdict)
+                result = None if quiet else self._conclude(command, verdict, wanted)
         except Rejected as error:
-            result = self._conclude(command, refusal(error))
+            result = self._conclude(command, refusal(error), wanted)
         except (StoreError, MemoryError):
             raise
         except Exception as bug:
@@ -119,11 +119,11 @@ class Dispatcher:
     def _decide(self, command: Command) -> bytes:
         return self._settle(self.step.apply(command))
 
-    def _conclude(self, command: Command, verdict: Verdict) -> bytes:
-        rejections = self.rejections
-        result = self._result(command, self._settle(verdict))
-        if self.rejections > rejections:
-            self._publish(command, result)
+    def _conclude(self, command: Command, verdict: Verdict, wanted: bool) -> bytes | None:
+        rejections, data = self.rejections, self._settle(verdict)
+        if self.rejections == rejections:
+            return self._result(command, data) if wanted else None
+        self._publish(command, result := self._result(command, data))
         return result
 
     def _settle(self, verdict: Verdict) -> bytes:

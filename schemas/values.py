@@ -86,4 +86,6 @@ def same(one: Json, other: Json) -> bool:
     """JSON's equality: `1` is `1.0`, and neither is `true`, at any depth."""
     if one != other:
         return False
+    if type(one) is str:
+        return True
     return encode(one) == encode(other) or encode(normal(one)) == encode(normal(other))

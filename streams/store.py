@@ -181,7 +181,8 @@ def _open_snapshot(folder: Path) -> Rdict:
 @functools.cache
 def _write_options(sync: bool, copy: bool) -> WriteOptions:
     options = WriteOptions()
-    options.sync, options.disable_wal = sync and not copy, copy
+    options.sync = sync and not copy
+    options.disable_wal = copy  # type: ignore[assignment, method-assign]  # the stub is wrong
     return options
 
 

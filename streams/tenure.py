@@ -221,7 +221,9 @@ class Tenure:
     async def _share_progress(self) -> None:
         partition, step = self.partition, self.partition.step
         # Callers of this worker get their results directly. Anyone else reads the results topic.
-        awaited = partition.dispatcher.results and partition.answers is None
+        # In a backlog those are late already, and more checkpoints would only make them later.
+        caught_up = step.offset >= self._intake.known_end
+        awaited = caught_up and partition.dispatcher.results and partition.answers is None
         if awaited or step.unrepeatable or step.mailed or step.urgent or partition.is_full:
             self._hurried = True
         self._unsaved = True
