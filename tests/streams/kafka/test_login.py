@@ -9,6 +9,7 @@ import trustme
 from confluent_kafka import admin
 from cryptography.hazmat.primitives import serialization
 
+import foldbox
 from foldbox.broker import LocalKafka, free_ports
 from foldbox.schemas.errors import StoreError
 from foldbox.streams.kafka.cluster import Cluster, Security
@@ -78,8 +79,9 @@ def guarded(tmp_path_factory):
     }
     user = ["--add-scram", "SCRAM-SHA-512=[name=shop,password=right]"]
     with LocalKafka(folder, [plain], settings, user) as kafka:
-        printed = run_cli("topics", "--user", "shop", "--partitions", "1", "--replicas", "1")
-        follow(printed.stdout, kafka.address)
+        options = "--user", "shop", "--partitions", "1", "--replicas", "1"
+        for namespace in "foldbox", "copy":
+            follow(run_cli("topics", "--namespace", namespace, *options).stdout, kafka.address)
         security = Security(ca_file=folder / "ca.pem", username="shop", password="right")
         yield Cluster(f"127.0.0.1:{secure}", security=security)
         kafka.brokers[0].stop(gently=False)
@@ -99,6 +101,42 @@ async def test_a_worker_runs_over_tls_with_only_the_printed_rights(tmp_path, gua
         await eventually(lambda: host.owners[0].tally.commands == 2)
         assert await host._link.is_assigned(0)
         assert host.owners[0].tally.restarts == 0
+
+
+@pytest.mark.parametrize("format", ["json", "avro"])
+async def test_a_publisher_and_a_view_log_in_too(tmp_path, guarded, format):
+    brokers, security = guarded.brokers, guarded.security
+    async with (
+        running(tmp_path, guarded),
+        foldbox.AsyncPublisher(brokers, security=security, format=format) as publisher,
+    ):
+        assert (await publisher.set(format).add("tea")).outcome == "applied"
+        async with foldbox.AsyncView(brokers, security=security, tables="sets") as view:
+            await eventually(lambda: view.set(format).contains("tea"))
+
+
+@pytest.mark.parametrize("client", [foldbox.Publisher, foldbox.View])
+def test_a_publisher_or_a_view_names_the_cause_of_a_failed_login(guarded, client):
+    with pytest.raises(StoreError, match="refused the user 'shop'"):
+        client(guarded.brokers, security=changed(guarded, password="wrong").security)
+
+
+async def test_the_operators_tools_need_only_the_printed_rights(tmp_path, guarded):
+    def tool(*arguments):
+        login = "--kafka-ca", guarded.security.ca_file, "--kafka-username", "shop"
+        done = run_cli(
+            *arguments, "--brokers", guarded.brokers, *login, "--kafka-password", "right"
+        )
+        assert done.returncode == 0, done.stderr
+
+    async with running(tmp_path / "old", guarded) as host:
+        await add(host, "cart", "tea")
+    tool("trim", "--keep", "0")
+    tool("verify")
+    tool("export", tmp_path / "export")
+    tool("import", tmp_path / "export", "--namespace", "copy")
+    async with running(tmp_path / "new", dataclasses.replace(guarded, namespace="copy")) as host:
+        assert await members(host, "cart") == ["tea"]
 
 
 @pytest.mark.parametrize(
