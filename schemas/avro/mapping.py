@@ -8,6 +8,7 @@
 - Bounds and choices are left to the JSON checks, so changing one changes no fingerprint.
 """
 
+from inspect import get_annotations
 from typing import Any, Final, TypeAlias
 
 import msgspec
@@ -95,7 +96,7 @@ class Mapper:
         self.structs[name := name_of(struct.cls)] = struct
         self._open.append(struct.cls)
         # Inherited fields, such as `key`, come first: a reader of the file looks for them there.
-        own = vars(struct.cls).get("__annotations__", {})
+        own = get_annotations(struct.cls)
         fields = [self._field(each) for each in sorted(struct.fields, key=lambda f: f.name in own)]
         self._open.pop()
         summary = " ".join((struct.cls.__doc__ or "").partition("\n\n")[0].split())
