@@ -1,7 +1,8 @@
 """A data folder, and the stamp that says what kind it is."""
 
+import re
 from pathlib import Path
-from typing import Literal
+from typing import Final, Literal
 
 import msgspec
 
@@ -10,6 +11,9 @@ from foldbox.schemas.system import FORMAT
 from foldbox.streams.store import Store
 
 Role = Literal["embedded", "kafka"]
+
+_OURS: Final = r"foldbox\.new|rocksdb|faust|worker-\d+"
+_LITTER: Final = r"\..*|lost\+found|desktop\.ini|Thumbs\.db|\$RECYCLE.BIN|System Volume Information"
 
 
 class Stamp(msgspec.Struct):
@@ -28,6 +32,7 @@ def open_folder(folder: Path, role: Role, snapshot: bool = False) -> Store:
         if is_store(folder):
             _check(folder, msgspec.json.decode(path.read_bytes(), type=Stamp), role)
         else:
+            check_vacant(folder)
             folder.mkdir(parents=True, exist_ok=True)
             draft = path.with_suffix(".new")
             draft.write_bytes(msgspec.json.encode(Stamp(FORMAT, role)) + b"\n")
@@ -35,6 +40,17 @@ def open_folder(folder: Path, role: Role, snapshot: bool = False) -> Store:
     except (OSError, msgspec.DecodeError) as error:
         raise StoreError(f"{folder} cannot be used as a data folder: {error}") from error
     return Store(folder / "rocksdb", snapshot, copy=role == "kafka")
+
+
+def check_vacant(folder: Path) -> None:
+    """Refuse to scatter a new store among someone's files."""
+    names = sorted(path.name for path in folder.iterdir()) if folder.is_dir() else []
+    others = [name for name in names if not re.fullmatch(f"{_OURS}|{_LITTER}", name, re.I)]
+    if others and not is_store(folder):  # asked last, since another process may be making it
+        raise StoreError(
+            f"{folder} is not a store, and holds other files, such as {others[0]!r}. Name a new "
+            f"or empty folder, such as {folder / 'foldbox-data'}"
+        )
 
 
 def _check(folder: Path, stamp: Stamp, role: Role) -> None:

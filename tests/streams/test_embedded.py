@@ -73,6 +73,22 @@ def test_a_store_and_a_workers_copy_are_not_taken_for_each_other(tmp_path, made,
         open_folder(tmp_path, used)
 
 
+@pytest.mark.parametrize("role", ["embedded", "kafka"])
+def test_a_folder_of_other_files_is_refused_and_left_alone(tmp_path, role):
+    (tmp_path / "notes.txt").touch()
+    with pytest.raises(StoreError, match=r"not a store.*'notes.txt'.*new or empty folder"):
+        open_folder(tmp_path, role)
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize("name", ["lost+found", ".git", "System Volume Information", "worker-0"])
+def test_what_a_system_leaves_in_a_folder_does_not_count_nor_what_is_added_later(tmp_path, name):
+    (tmp_path / name).mkdir()
+    open_folder(tmp_path, "embedded").close()
+    (tmp_path / "notes.txt").touch()
+    open_folder(tmp_path, "embedded").close()
+
+
 class FullDisk:
     """RocksDB, refusing every write in the words that it uses on a full disk."""
 
