@@ -17,7 +17,7 @@ from foldbox.schemas import limits, values
 from foldbox.schemas.base import Command, Id, Internal, Key, op_of
 from foldbox.schemas.catalog import ALL_COMMANDS, COMMANDS
 from foldbox.schemas.errors import Rejected
-from foldbox.schemas.splitting import split_array
+from foldbox.schemas.splitting import may_overflow, split_array
 
 _ANY_COMMAND: Any = Union[tuple(ALL_COMMANDS.values())]  # noqa: UP007
 _decode_one = msgspec.json.Decoder(_ANY_COMMAND).decode
@@ -212,6 +212,8 @@ def _label(data: bytes) -> _Label:
 
 
 def _unreadable(data: bytes, error: Rejected) -> Unreadable:
+    if may_overflow(data):
+        return Unreadable(data, Rejected("too_deep", values.TOO_DEEP))
     label = _label(data)
     return Unreadable(data, error, _if_valid(label.key, Key), _if_valid(label.id, Id))
 

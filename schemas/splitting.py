@@ -1,8 +1,18 @@
 """Finding the items of a JSON array that a parser refuses, so that one bad item spoils no other."""
 
 import re
+from itertools import accumulate
 
 _TOKEN = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[\[\]{},]', re.DOTALL)
+_PARSED_DEPTH_MAX = 256  # above any command's, and below where any Python's stack runs out
+
+
+def may_overflow(data: bytes) -> bool:
+    """Whether it nests so deeply that one Python's parser might get through and another's not."""
+    if data.count(b"[") + data.count(b"{") <= _PARSED_DEPTH_MAX:
+        return False
+    steps = ((token[0] in b"[{") - (token[0] in b"]}") for token in _TOKEN.finditer(data))
+    return any(depth > _PARSED_DEPTH_MAX for depth in accumulate(steps))
 
 
 def split_array(data: bytes) -> list[tuple[int, bytes]] | None:

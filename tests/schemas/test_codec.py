@@ -45,6 +45,18 @@ BAD_ITEMS = {
 }
 
 
+@pytest.mark.parametrize("depth", [300, 2000, 400_000])
+@pytest.mark.parametrize("closed", [True, False])
+def test_the_refusal_of_deep_nesting_does_not_depend_on_the_size_of_the_stack(depth, closed):
+    (item,) = codec.decode_record(adding(b"[" * depth + b"]" * depth * closed))
+    assert (item.error.code, item.key, item.id) == ("too_deep", None, None)
+
+
+def test_brackets_in_text_are_not_nesting():
+    (item,) = codec.decode_record(adding(b'"%b","att":1' % (b"[" * 300)))
+    assert (item.error.code, item.key) == ("bad_request", "k")
+
+
 @pytest.mark.parametrize("case", BAD_ITEMS)
 def test_a_bad_command_is_refused_with_its_cause_and_spoils_no_neighbour(case):
     data, code, cause = BAD_ITEMS[case]
