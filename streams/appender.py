@@ -73,11 +73,12 @@ class Appender:
                 self._waiting_bytes -= size
         if self._in_flight:
             return
-        wanted = {offset for offset, _ in self._appended}
-        for offset in self._answers.keys() - wanted:
-            del self._answers[offset]
-        if not wanted:
+        if not self._appended:
+            self._answers.clear()
             self._partition.answers = None
+        elif self._answers:
+            for offset in self._answers.keys() - {offset for offset, _ in self._appended}:
+                del self._answers[offset]
 
     def fail(self, cause: str) -> None:
         """Tell every waiting caller whether its commands can have reached the log."""

@@ -207,18 +207,25 @@ class Tenure:
             try:
                 for _ in partition.fold(batch):
                     if partition.is_full or clock() >= slice_ends:
-                        await self._share_progress()
+                        self._share_progress()
+                        await self._give_way()
                         slice_ends = clock() + _SLICE_SECONDS
             except SchemaNeeded as needed:
-                await self._share_progress()
+                self._share_progress()
                 await partition.schemas.fetch(needed.schema_id, batch.end)
             except Exception:
                 # Half a command may be folded, and other tasks run before they are cancelled.
                 self._ended = f"partition {self.log.partition} failed while folding"
                 raise
-            await self._share_progress()
+            self._share_progress()
+            if partition.position < self._intake.known_end or partition.is_full:
+                await self._give_way()
 
-    async def _share_progress(self) -> None:
+    async def _give_way(self) -> None:
+        await asyncio.sleep(0)
+        await self.pulse.until(lambda: not self.partition.is_full)
+
+    def _share_progress(self) -> None:
         partition, step = self.partition, self.partition.step
         # Callers of this worker get their results directly. Anyone else reads the results topic.
         # In a backlog those are late already, and more checkpoints would only make them later.
@@ -230,8 +237,6 @@ class Tenure:
         self._appender.answer()
         self._lookouts.look()
         self.pulse.beat()
-        await asyncio.sleep(0)
-        await self.pulse.until(lambda: not partition.is_full)
 
     async def _keep_saved(self) -> None:
         while True:

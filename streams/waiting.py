@@ -12,27 +12,24 @@ def release(waiter: asyncio.Future[None]) -> None:
 
 
 class Pulse:
-    """Whoever changes the state calls `beat`, and every waiter looks at its condition again."""
+    """Whoever has changed the state calls `beat`, which wakes those whose condition now holds."""
 
     def __init__(self) -> None:
-        self._waiters: list[asyncio.Future[None]] = []
+        self._waiters: dict[asyncio.Future[None], Callable[[], object]] = {}
 
     def beat(self) -> None:
-        waiters, self._waiters = self._waiters, []
-        for waiter in waiters:
-            if not waiter.done():
+        for waiter, condition in self._waiters.items():
+            if not waiter.done() and condition():
                 waiter.set_result(None)
 
     async def until(self, condition: Callable[[], object]) -> None:
         while not condition():
             waiter = asyncio.get_running_loop().create_future()
-            self._waiters.append(waiter)
+            self._waiters[waiter] = condition
             try:
                 await waiter
-            except asyncio.CancelledError:
-                with contextlib.suppress(ValueError):
-                    self._waiters.remove(waiter)
-                raise
+            finally:
+                del self._waiters[waiter]
 
     async def within(self, seconds: float | None, condition: Callable[[], object]) -> bool:
         """Wait for `condition`, but no longer than `seconds`. Returns whether it holds."""
