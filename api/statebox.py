@@ -16,7 +16,8 @@ from foldbox.processors.boxes import custom, history
 from foldbox.processors.boxes.draft import Draft, check_kind, shown
 from foldbox.processors.boxes.events import Entry, check_size, entries_of
 from foldbox.processors.boxes.history import BEGINNING, History
-from foldbox.processors.boxes.ops import Change, copied
+from foldbox.processors.boxes.ops import copied
+from foldbox.processors.boxes.ties import Ties
 from foldbox.schemas import values
 from foldbox.schemas.base import Id
 from foldbox.schemas.boxes import BoxEvent, Folded, Kind, Misfit, Replica
@@ -40,8 +41,17 @@ class Statebox(Generic[V]):
     """
 
     # So that `modify` need not copy the past, a box shares `_added` with the box it came from, of
-    # which it sees the first `_count`, and takes over that box's draft of the value.
-    __slots__ = ("_added", "_count", "_drafts", "_kind", "_last_modified", "_newest", "_past")
+    # which it sees the first `_count`, and takes over that box's draft and its ties.
+    __slots__ = (
+        "_added",
+        "_count",
+        "_drafts",
+        "_kind",
+        "_last_modified",
+        "_newest",
+        "_past",
+        "_ties",
+    )
 
     def __init__(self, past: History) -> None:
         """Use `new` or `from_json`."""
@@ -53,6 +63,7 @@ class Statebox(Generic[V]):
         self._added: list[Entry] = []
         self._count = 0
         self._drafts: list[Draft] = []
+        self._ties: list[Ties] = []
 
     @overload
     @staticmethod
@@ -133,11 +144,8 @@ class Statebox(Generic[V]):
             cause = f"`at` is {at}, and the box was last modified at {self._last_modified}"
             raise Rejected("invalid_timestamp", cause)
         entries = _entries(copied(ops), at, id)
-        if len(entries) == 1 and entries[0].stamp > self._newest:
-            return self._then(entries[0], at)
-        if len(entries) == 1 and self._may_come_last(entries[0]):
-            with contextlib.suppress(Rejected):  # a misfit is refused only if it is a new one
-                return self._then(entries[0], at)
+        if len(entries) == 1 and (quick := self._without_replay(entries[0], at)):
+            return quick
         kind = None
         for entry in entries:
             kind = check_kind(kind, entry.parsed.kind)
@@ -241,23 +249,39 @@ class Statebox(Generic[V]):
     def _same_value(self, past: History) -> Self:
         box = type(self)(past)
         box._drafts.append(self._take_draft())
+        if self._ties:
+            box._ties.append(self._take_ties())
         return box
 
-    def _may_come_last(self, entry: Entry) -> bool:
-        """Whether it is in the box's last millisecond, and its place there makes no difference."""
-        past, at = self._past, entry.event.at
-        folded = past.base and entry.stamp <= past.base.through
-        if at != self._last_modified or folded or entry.parsed.opaque:
-            return False
+    def _without_replay(self, entry: Entry, at: int) -> Self | None:
+        """The box after an event that comes last, or may as well. None for any other."""
+        is_last, base = entry.stamp > self._newest, self._past.base
+        if not entry.event.at == at == self._last_modified:
+            return self._then(entry, at) if is_last else None
+        ties = self._take_ties()
+        if is_last or (ties.may_follow(entry) and not (base and entry.stamp <= base.through)):
+            try:
+                box = self._then(entry, at)
+            except Rejected:
+                if is_last:
+                    raise
+                return None  # out of its turn, a misfit is refused only if it is a new one
+            ties.add(entry)
+            box._ties.append(ties)
+            return box
+        return None
+
+    def _take_ties(self) -> Ties:
+        with contextlib.suppress(IndexError):
+            return self._ties.pop()
         added = (self._added[index] for index in reversed(range(self._count)))
-        return all(
-            other.stamp < entry.stamp or _commute(entry, other)
-            for newest_first in (added, reversed(past.queue), reversed(past.marks))
-            for other in takewhile(lambda each: each.event.at == at, newest_first)
+        return Ties(
+            entry
+            for newest_first in (added, reversed(self._past.queue), reversed(self._past.marks))
+            for entry in takewhile(lambda each: each.event.at == self._last_modified, newest_first)
         )
 
     def _then(self, entry: Entry, at: int) -> Self:
-        """The box after an event that comes last, or may as well."""
         box = type(self)(self._past)
         box._kind = check_kind(self._kind, entry.parsed.kind)
         draft = self._take_draft()
@@ -285,20 +309,6 @@ def _entries(ops: list[Json], at: int, id: str | None) -> list[Entry]:
         if entry.parsed.opaque:
             custom.pin(entry, custom.imported())
     return entries
-
-
-def _commute(one: Entry, other: Entry) -> bool:
-    if one.stamp == other.stamp or other.parsed.opaque:
-        return False
-    return all(_apart(a, b) for a in one.parsed.changes for b in other.parsed.changes)
-
-
-def _apart(one: Change, other: Change) -> bool:
-    """Whether they are at separate fields, or add to one counter, or name two elements of a set."""
-    if one.path != other.path:
-        return any(a != b for a, b in zip(one.path, other.path, strict=False))
-    verbs = {one.verb, other.verb}
-    return verbs == {"inc"} or (verbs <= {"add", "del"} and one.cell != other.cell)
 
 
 def _needs_id(entry: Entry) -> bool:

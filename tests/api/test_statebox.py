@@ -1,4 +1,5 @@
 import contextlib
+import itertools
 import pickle
 import random
 from datetime import UTC, datetime
@@ -132,12 +133,28 @@ def test_the_clock_rounds_down_to_milliseconds():
     assert Statebox.timestamp(datetime(2026, 1, 1, microsecond=1999, tzinfo=UTC)) == 1767225600001
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("start", [{}, {"a": 1}, {"a": [1]}, {"a": {"b": 1}}])
+def test_an_event_takes_its_place_before_another_of_the_same_millisecond(start):
+    inner = [["add", 1], ["del", 1], ["inc", 1], ["store", "b", 2], ["erase", "b"]]
+    choices = [["update", "a", each] for each in inner]
+    choices += [["store", "a", 1], ["store", "a", {}], ["erase", "a"], ["delete_pair", "a", 1]]
+    for first, second in itertools.product(choices, repeat=2):
+        try:  # the leading op settles which comes first
+            box = Statebox.new(start, at=0).modify(["erase", "z"], second, at=0)
+            box = box.modify(["erase", "y"], first, at=0)
+        except Rejected:
+            continue
+        afresh = Statebox.from_json(box.to_json())
+        assert (box.value, box.conflicts) == (afresh.value, afresh.conflicts), (first, second)
+
+
+@pytest.mark.parametrize("seed", range(20))
 def test_events_in_one_millisecond_give_what_folding_afresh_gives(seed):
     draw, box = random.Random(seed), Statebox.new({}, at=0)
     for _ in range(40):
         field, number = draw.choice("abc"), draw.randrange(3)
         inner = [["add", number], ["del", number], ["inc", 1], ["store", field, number]]
+        inner += [["erase", field], ["update", field, draw.choice(inner)]]
         op = draw.choice(
             [
                 ["store", field, draw.choice([number, [], {}])],
@@ -159,5 +176,5 @@ def test_events_in_one_millisecond_do_not_replay_the_past(op, monkeypatch):
     applied, apply, box = [], Draft.apply, Statebox.new(at=0)
     monkeypatch.setattr(Draft, "apply", lambda *given: applied.append(1) or apply(*given))
     for number in range(100):
-        box = box.modify(op(100 - number), at=number // 10)
+        box = box.modify(op(100 - number), at=0)
     assert len(applied) == 100
