@@ -16,7 +16,7 @@ from foldbox.schemas import limits
 from foldbox.schemas.values import Json
 
 _TOP = "\U0010ffff"  # two in a row are the upper bound of a scan, so a part keeps them apart
-_ESCAPES = {code: f"!{code:02x}" for code in range(ord("!") + 1)} | {ord(_TOP): f"{_TOP}."}
+_UNPRINTABLE = {chr(code): f"!{code:02x}" for code in range(ord(" "))} | {_TOP: f"{_TOP}."}
 _ESCAPED = re.compile("!([0-9a-f]{2})")
 _CLOSE = "!!"  # below every character and every escape, so that a prefix sorts first
 _LENGTHS = " " + string.ascii_lowercase
@@ -25,8 +25,11 @@ _KAFKA_SEED = 0x9747B28C
 
 def part(text: str) -> str:
     """Any text as one part of a name."""
-    if " " in text or "!" in text or not text.isprintable():
-        return text.translate(_ESCAPES)
+    if " " in text or "!" in text:  # `translate` is far slower
+        text = text.replace("!", "!21").replace(" ", "!20")
+    if not text.isprintable():
+        for character, escape in _UNPRINTABLE.items():
+            text = text.replace(character, escape)
     return text
 
 
