@@ -43,8 +43,7 @@ def history(
         _wait_for_index(db, key)
         entries = db.history(key)
         if output.wants_json(json):
-            for entry in islice(entries, limit):
-                output.write_json(entry)
+            output.write_all(islice(entries, limit))
             return
         shown = list(islice(entries, limit or _TERMINAL_ENTRIES))
         _print(shown)

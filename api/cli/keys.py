@@ -21,8 +21,9 @@ def keys(
     In a pipe: one JSON string a line.
     """
     with options.open_client(source, token, app, retry_seconds) as db:
-        for key in db.keys(table, prefix):
-            if output.wants_json(json):
-                output.write_json(key)
-            else:
+        found = db.keys(table, prefix)
+        if output.wants_json(json):
+            output.write_all(found)
+        else:
+            for key in found:
                 print(output.printable(key))

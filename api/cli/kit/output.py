@@ -7,6 +7,7 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Final
 
 import msgspec
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 
 # Control characters, and the marks that make a terminal reorder the text around them.
 _UNSAFE: Final = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_LINES_PER_WRITE: Final = 100
 
 
 def printable(text: str) -> str:
@@ -65,6 +67,13 @@ def write_json(value: object) -> None:
     write_lines([msgspec.json.encode(value)])
 
 
+def write_all(values: Iterable[object]) -> None:
+    """Many lines to a write, so not for values that come slowly."""
+    lines = map(msgspec.json.encode, values)
+    while chunk := list(islice(lines, _LINES_PER_WRITE)):
+        write_lines(chunk)
+
+
 def console(*, stderr: bool = False) -> Console:
     from rich.console import Console
 
@@ -90,8 +99,7 @@ def show(
 ) -> None:
     """Whole rows as JSON Lines, or on a terminal a table of `columns` (by default, all)."""
     if wants_json(json):
-        for row in rows:
-            write_json(row)
+        write_all(rows)
     elif found := list(rows):
         columns = columns or list({name: None for row in found for name in row})
         table(columns, ([row.get(name, "") for name in columns] for row in found))
