@@ -32,6 +32,7 @@ from foldbox.router import Router
 from foldbox.schemas.errors import FoldboxError, StoreError
 from foldbox.serving import Kafka, make_host
 from foldbox.streams.calls.settings import Calls
+from foldbox.streams.folder import check_vacant
 
 logger = logging.getLogger("foldbox.serve")
 
@@ -94,6 +95,7 @@ def run(settings: Settings) -> None:
         if settings.workers == 1:
             _work(settings, [public], _advertised(settings, public), [])
         else:
+            check_vacant(settings.folder)
             _Supervisor(settings, public).run()
 
 

@@ -89,6 +89,13 @@ def test_on_kafka_lesser_tokens_alone_need_a_secret_for_the_workers(tmp_path, br
     assert "--worker-secret" in run.stderr
 
 
+def test_several_workers_make_no_folders_among_other_files(tmp_path, brokers):
+    (tmp_path / "notes.txt").touch()
+    run = run_cli("serve", "--data", tmp_path, "--port", 0, "--brokers", brokers, "--workers", 2)
+    assert "holds other files" in run.stderr
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
 def test_a_port_in_use_is_named():
     with bind("127.0.0.1", 0) as taken, pytest.raises(StoreError, match="another --host or --port"):
         bind(*taken.getsockname())
