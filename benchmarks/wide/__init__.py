@@ -12,6 +12,7 @@ _PARTS = {
     "Statebox": library.statebox,
     "LWWSet": library.lwwset,
     "folder": clients.folder,
+    "100 kB values": clients.large_values,
     "asyncio": clients.asynchronous,
     "HTTP": clients.http,
     "command line": command_line.on_folder,

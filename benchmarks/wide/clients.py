@@ -122,6 +122,26 @@ def _clearing(trial, db, _):
     trial.constant("erase a small key", lambda number: db.erase(shop.key(number)))
 
 
+def large_values(trial):
+    size, text = max(1, trial.size // 100), "crème brûlée\n" * 7000
+    with trial.rig.folder() as path, foldbox.connect(path) as db:
+        log, draft = db.logs(BIG).new(), foldbox.draft
+        tables = {
+            "box": (lambda n: draft.box(BIG).modify(["store", f"{n}", text]), db.box(BIG).value),
+            "set": (lambda n: draft.set(BIG).add(f"{n} {text}"), db.set(BIG).members),
+            "records": (
+                lambda n: draft.records(BIG).put(f"{n}", {"text": text}),
+                db.records(BIG).entities,
+            ),
+            "log": (lambda _: draft.log(log.id).append(text), log.subtree),
+        }
+        for table, (command, read) in tables.items():
+            with trial.linear(f"{table}, write", size):
+                shop.fill(db, map(command, range(size)))
+            with trial.linear(f"{table}, read", size):
+                expect(count(read()), size)
+
+
 def asynchronous(trial):
     with trial.rig.folder() as path:
         asyncio.run(_use_async(trial, path))
@@ -145,3 +165,10 @@ async def _use_async(trial, path):
             await asyncio.gather(*(db.set(BIG).add(number) for number in range(trial.size)))
         with trial.linear("set members"):
             expect(len([member async for member in db.set(BIG)]), trial.size)
+        keys = [shop.key(number) for number in range(max(1, trial.size // 10))]
+        watches = [db.watch("sets", key) for key in keys]
+        with trial.linear("opening many watches", len(keys)):
+            await asyncio.gather(*map(anext, watches))
+        with trial.linear("a change for each watch", len(keys)):
+            await db.batch(foldbox.draft.set(key).add("later") for key in keys)
+            await asyncio.gather(*map(anext, watches))

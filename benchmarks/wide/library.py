@@ -18,6 +18,8 @@ def statebox(trial):
     for kind, op in _OPS.items():
         with trial.linear(f"{kind}, modify"):
             box = _grown(Statebox.new(), op, range(trial.size))
+        with trial.linear(f"{kind}, modify in one millisecond"):
+            _grown(Statebox.new(at=0), op, range(trial.size), at=0)
         other = _grown(box, op, range(trial.size, trial.size + 10))
         with trial.linear(f"{kind}, merge and read"):
             expect(box.merge(other).value, other.value)
@@ -33,17 +35,12 @@ def _keep_short(trial, kind, box, op):
         nonlocal box
         box = box.modify(op(trial.size + number)).truncate(10)
 
-    def same_moment(number):
-        nonlocal box
-        box = box.modify(op(-number), at=box.last_modified)
-
     trial.constant(f"{kind}, modify and truncate", edit, calls=10)
-    trial.constant(f"{kind}, modify in the same millisecond", same_moment, calls=5)
     trial.constant(f"{kind}, is_empty", lambda _: box.is_empty, calls=10)
 
 
-def _grown(box, op, numbers):
-    return functools.reduce(lambda box, number: box.modify(op(number)), numbers, box)
+def _grown(box, op, numbers, at=None):
+    return functools.reduce(lambda box, number: box.modify(op(number), at=at), numbers, box)
 
 
 def lwwset(trial):
