@@ -11,7 +11,7 @@ from typing import Final
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.schemas.names import number
 from foldbox.streams.folder import open_folder
-from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, wall_clock
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, Hint, wall_clock
 from foldbox.streams.owner import Owner
 from foldbox.streams.store import Shelf, Store
 from foldbox.streams.tenure import Service
@@ -64,6 +64,9 @@ class FolderLog:
             if (size := size + len(stored)) >= bytes_max:
                 break
         return Batch(offset, records, records[-1].offset + 1 if records else offset)
+
+    async def stream(self, offset: int) -> Hint:
+        return Hint(*await self.read(offset))
 
     async def first_offset(self) -> int:
         return self.start

@@ -7,7 +7,7 @@ own position is the truth, and whatever the hints leave out is read from the log
 import asyncio
 from typing import Final
 
-from foldbox.streams.log import Batch, Hint, Log
+from foldbox.streams.log import Hint, Log
 from foldbox.streams.waiting import Pulse
 
 _HINTS_MAX: Final = 2
@@ -20,6 +20,7 @@ class Intake:
         self._log = log
         self._hints: list[Hint] = []
         self._pulse = Pulse()
+        self._reading = False
         self.known_end = 0
         """The log reaches at least this far."""
 
@@ -34,14 +35,17 @@ class Intake:
         self._pulse.beat()
 
     async def offer(self, batch: Hint, patient: bool) -> None:
-        """Hint if there is room. A `patient` caller waits a little for it, which paces fetching."""
-        seconds = _OFFER_SECONDS_MAX if patient else 0
+        """Hint if there is room. A `patient` caller waits a little for it, which paces fetching.
+
+        It does not wait while the partition reads a backlog, since no room will come soon.
+        """
+        seconds = _OFFER_SECONDS_MAX if patient and not self._reading else 0
         if await self._pulse.within(seconds, lambda: len(self._hints) < _HINTS_MAX):
             self.hint(batch)
         else:
             self.expect(batch.end)
 
-    async def next(self, position: int) -> Batch | Hint:
+    async def next(self, position: int) -> Hint:
         """A batch that holds `position`."""
         while True:
             await self._pulse.until(lambda: self.known_end > position)
@@ -49,8 +53,10 @@ class Intake:
             self._pulse.beat()
             for index, hint in enumerate(self._hints):
                 if hint.start <= position:
+                    self._reading = False
                     return self._hints.pop(index)
-            batch = await self._log.read(position)
+            self._reading = True
+            batch = await self._log.stream(position)
             if batch.end > position:
                 return batch
             await asyncio.sleep(_BLOCKED_SECONDS)  # behind a publisher's open transaction

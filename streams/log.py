@@ -53,6 +53,9 @@ class Hint(NamedTuple):
     records: Iterable[Record]
     end: int
 
+    def parsed(self) -> Batch:
+        return Batch(self.start, list(self.records), self.end)
+
 
 class Checkpoint(NamedTuple):
     """All that a partition did since the last one. It is committed whole or not at all."""
@@ -93,6 +96,9 @@ class Log(Protocol):
 
     async def read(self, offset: int, bytes_max: int = READ_BYTES) -> Batch:
         """About so many bytes of records from `offset` on. Raises `Gone` if it has been dropped."""
+
+    async def stream(self, offset: int) -> Hint:
+        """What `read` gives, for a caller that goes through it once."""
 
     async def first_offset(self) -> int:
         """Where the log begins. It is above 0 after a trim."""

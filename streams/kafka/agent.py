@@ -49,6 +49,7 @@ class _App(faust.App):
     logger = logging.getLogger("faust.app")  # or it would log under this module's name and level
     echoed = False
     """Whether a delivery since the last fetch held nothing new."""
+    wanted_from: Callable[[int], int]
 
     def _new_consumer(self) -> Any:
         consumer: Any = super()._new_consumer()
@@ -61,7 +62,7 @@ class _App(faust.App):
                 # each one back would double the cost of a caller's write, so let them gather.
                 self.echoed = False
                 await asyncio.sleep(_ECHO_PAUSE_SECONDS)
-            overrides.whole_fetches.set(True)
+            overrides.whole_fetches.set(self.wanted_from)
             return await fetch(*arguments, **options)
 
         consumer._thread._fetch_records = fetch_whole
@@ -82,8 +83,12 @@ def build_app(
     scratch: Path,
     on_assignment: Callable[[Assignment], None],
     on_batch: Callable[[int, Hint], Awaitable[bool]],
+    wanted_from: Callable[[int], int],
 ) -> faust.App:
-    """`on_batch` returns whether the batch held anything new."""
+    """`on_batch` returns whether the batch held anything new.
+
+    `wanted_from` gives the offset below which a partition reads for itself. Any thread may call it.
+    """
     session_seconds = membership.session_timeout_ms / 1000
     app = _App(
         link.cluster.namespace,
@@ -104,6 +109,7 @@ def build_app(
         topic_disable_leader=True,
         web_enabled=False,
     )
+    app.wanted_from = wanted_from
 
     @app.agent(app.topic(link.commands, schema=_Unchanged(), acks=False), name="foldbox.commands")
     async def commands(stream: Any) -> None:

@@ -90,8 +90,9 @@ class KafkaHost:
 
     async def _be_member(self) -> None:
         """Run Faust until it crashes. The partitions go on meanwhile, reading for themselves."""
+        scratch = self.folder / "faust"
         app = build_app(
-            self._link, self._membership, self.folder / "faust", self._assigned, self._offer
+            self._link, self._membership, scratch, self._assigned, self._offer, self._known_end
         )
         try:
             await app.start()
@@ -110,6 +111,10 @@ class KafkaHost:
             return False
         await owner.intake.offer(batch, patient=owner.tenure is not None)
         return True
+
+    def _known_end(self, partition: int) -> int:
+        owner = self.owners.get(partition)
+        return owner.intake.known_end if owner else 0
 
     async def _follow_assignment(self) -> None:
         await self._pulse.until(lambda: self._assignment)

@@ -9,7 +9,7 @@ from foldbox.streams.kafka.link import Link
 from foldbox.streams.kafka.reader import OutOfRange
 from foldbox.streams.kafka.restore import PROGRESS_ADDRESS, Bookmark, Restorer, first_progress
 from foldbox.streams.kafka.transactor import Transactor
-from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, wall_clock
+from foldbox.streams.log import READ_BYTES, Appended, Batch, Checkpoint, Gone, Hint, wall_clock
 from foldbox.streams.partition import check_compatible
 from foldbox.streams.store import Shelf
 
@@ -73,8 +73,11 @@ class KafkaLog:
         return await self.link.append(partition, value)
 
     async def read(self, offset: int, bytes_max: int = READ_BYTES) -> Batch:
+        return (await self.stream(offset, bytes_max)).parsed()
+
+    async def stream(self, offset: int, bytes_max: int = READ_BYTES) -> Hint:
         try:
-            return await self.link.reader.fetch(self._place, offset, bytes_max)
+            return await self.link.reader.stream(self._place, offset, bytes_max)
         except OutOfRange:
             start = await self.first_offset()
             if start <= offset:

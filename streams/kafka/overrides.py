@@ -5,7 +5,7 @@ import contextlib
 import logging
 import random
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextvars import ContextVar
 from itertools import chain
 from typing import Any
@@ -21,8 +21,11 @@ from foldbox.streams.log import Hint, Record
 
 _Pair = tuple[bytes | None, bytes | None]
 
-whole_fetches: ContextVar[bool] = ContextVar("whole_fetches", default=False)
-"""While set, a consumer gives each partition's fetch as one record whose value is a `Hint`."""
+whole_fetches: ContextVar[Callable[[int], int] | None] = ContextVar("whole_fetches", default=None)
+"""While set, a consumer gives each partition's fetch as one record whose value is a `Hint`.
+
+It then skips what lies below the offset that this function gives for the partition.
+"""
 
 
 def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Hint:
@@ -52,13 +55,14 @@ def unpack(fetched: Any, aborted: Iterable[tuple[int, int]], start: int) -> Hint
 
 
 def _get_all(result: Any, max_records: int | None = None) -> Any:
-    if not whole_fetches.get():
+    if (wanted_from := whole_fetches.get()) is None:
         return _stock_get_all(result, max_records)
     place, fetch = result._topic_partition, result._partition_records
     if not result.has_more() or not result.check_assignment(place):
         return []
     batch = unpack(fetch._records, fetch._aborted_transactions, fetch.next_fetch_offset)
-    fetch.next_fetch_offset = batch.end
+    fetch.next_fetch_offset = max(batch.end, wanted_from(place.partition))
+    fetch._records_iterator = None  # a cycle, which would hold the bytes until a collection
     result._update_position()
     result._partition_records = None
     return [ConsumerRecord(*place, batch.end - 1, 0, 0, None, batch, None, 0, 0, ())]

@@ -18,7 +18,7 @@ from aiokafka.record.memory_records import MemoryRecords
 from foldbox.schemas.errors import StoreError, Unavailable
 from foldbox.streams.kafka.cluster import Cluster
 from foldbox.streams.kafka.overrides import unpack
-from foldbox.streams.log import READ_BYTES, Batch
+from foldbox.streams.log import READ_BYTES, Batch, Hint
 
 Place = tuple[str, int]
 """A topic and a partition."""
@@ -48,6 +48,9 @@ class Reader:
 
     async def fetch(self, place: Place, offset: int, bytes_max: int = READ_BYTES) -> Batch:
         """About so many bytes of records from `offset` on. It does not wait for new ones."""
+        return (await self.stream(place, offset, bytes_max)).parsed()
+
+    async def stream(self, place: Place, offset: int, bytes_max: int) -> Hint:
         topic, partition = place
         wanted = [(topic, [(partition, offset, bytes_max)])]
         patience = _Patience(self._client, [place])
@@ -57,8 +60,7 @@ class Reader:
                 if code == errors.OffsetOutOfRangeError.errno:
                     raise OutOfRange(f"{topic} partition {partition} has no offset {offset}")
                 if _succeeded(code, place):
-                    _, records, end = unpack(MemoryRecords(data or b""), aborted or (), offset)
-                    return Batch(offset, list(records), end)
+                    return unpack(MemoryRecords(data or b""), aborted or (), offset)
             await patience.wait()
 
     async def scan(self, place: Place, start: int, end: int) -> AsyncIterator[Batch]:

@@ -38,6 +38,8 @@ BAD_ITEMS = {
     "infinity": (adding(b"[-Infinity]"), "bad_request", "Infinity"),
     "beyond a double": (adding(b"1e999"), "bad_request", "out of range"),
     "65 bits": (adding(b"[9223372036854775808]"), "bad_request", "64 bits"),
+    "65 bits, negative": (adding(b'{"a":[-9223372036854775809]}'), "bad_request", "64 bits"),
+    "objects too deep": (adding(b'{"a":' * 65 + b"1" + b"}" * 65), "too_deep", "64 levels"),
     "thousands of digits": (adding(b"9" * 5000), "bad_request", "out of range"),
     "lone high surrogate": (adding(rb'"\ud83d"'), "bad_request", "lone surrogate"),
     "lone low surrogate": (adding(rb'"a\udc00b"'), "bad_request", "lone surrogate"),
@@ -50,6 +52,15 @@ BAD_ITEMS = {
 def test_the_refusal_of_deep_nesting_does_not_depend_on_the_size_of_the_stack(depth, closed):
     (item,) = codec.decode_record(adding(b"[" * depth + b"]" * depth * closed))
     assert (item.error.code, item.key, item.id) == ("too_deep", None, None)
+
+
+@pytest.mark.parametrize(
+    "element",
+    [[2**63 - 1, -(2**63)], ["9" * 30, "[" * 99], [[]] * 99, json.loads("[" * 64 + "]" * 64)],
+)
+def test_a_value_that_only_looks_too_long_or_too_deep_is_read(element):
+    (command,) = codec.decode_record(adding(json.dumps(element).encode()))
+    assert command.element == element
 
 
 def test_brackets_in_text_are_not_nesting():

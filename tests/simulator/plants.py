@@ -2,7 +2,7 @@
 
 from unittest import mock
 
-from foldbox.processors import requests
+from foldbox.processors import memos, requests
 from foldbox.processors.registry import FOLDS
 from foldbox.schemas.base import APPLIED
 from foldbox.schemas.codec import decode_item
@@ -32,7 +32,7 @@ def no_confirm():
 
 
 def no_repeat_check_on_ids():
-    return mock.patch.object(requests, "repeated", lambda *_: None)
+    return mock.patch.object(requests, "memos", mock.Mock(wraps=memos, recall=lambda *_: None))
 
 
 def no_repeat_check_on_messages():

@@ -11,6 +11,7 @@ from foldbox.schemas.errors import StoreError
 from foldbox.schemas.names import partition_of
 from foldbox.streams.calls.clock import Clock
 from foldbox.streams.calls.runner import Runner
+from foldbox.streams.log import Hint
 from foldbox.streams.owner import Owner
 from support.memory import MemoryShelf
 
@@ -136,9 +137,10 @@ class NetworkLog:
     async def append(self, partition, value):
         return await self._call("append", lambda: self._world.append(partition, value))
 
-    async def read(self, offset):
+    async def stream(self, offset):
         count = self._world.random.choice([1, 3, 1000])
-        return await self._call("read", lambda: self._topics.read(offset, count))
+        start, records, end = await self._call("read", lambda: self._topics.read(offset, count))
+        return Hint(start, iter(records), end)
 
     async def end(self):
         return await self._call("end", lambda: self._topics.stable_end)

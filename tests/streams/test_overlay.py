@@ -57,3 +57,14 @@ def test_a_write_that_was_rolled_back_is_in_no_checkpoint(store):
     overlay.put("dropped", b"3")
     overlay.roll_back(1)
     assert overlay.seal() == {"kept": b"1"}
+
+
+def test_a_row_that_is_read_often_stays_cached_among_rows_that_are_touched_once(store, monkeypatch):
+    shelf, reads = store.shelf(0), []
+    monkeypatch.setattr(shelf, "get", lambda address: reads.append(address) or b"")
+    overlay = Overlay(shelf, cache_bytes_max=100_000)
+    for number in range(2000):
+        overlay.get("hot")
+        overlay.put(f"once {number}", overlay.get(f"once {number}") + b"x" * 100)
+        overlay.seal()
+    assert reads.count("hot") < 30

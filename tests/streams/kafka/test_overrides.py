@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import socket
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer, TopicPartition
 from aiokafka.admin import NewTopic
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.errors import KafkaError
 
 from foldbox.schemas.system import FORMAT, Progress
@@ -156,6 +158,43 @@ async def test_an_empty_control_batch_left_by_the_cleaner_is_passed(cluster):
     async with new_producer(cluster) as producer:
         await eventually(lambda: stock_consumer_fails(producer))
     assert {record.value for record in await records_in(cluster, "sets")} == {b"kept"}
+
+
+@contextlib.asynccontextmanager
+async def whole_fetches(cluster, wanted_from):
+    """Gives a function that fetches the values of one command batch, of the five that there are."""
+    place = TopicPartition(cluster.topic("commands"), 0)
+    async with new_producer(cluster) as producer:
+        for number in range(5):
+            await producer.send_and_wait(place.topic, b"%d" % number, partition=0)
+
+    async def fetch():
+        (whole,) = (await consumer.getmany(timeout_ms=10_000))[place]
+        return [record.value for record in whole.value.records]
+
+    overrides.whole_fetches.set(lambda _: wanted_from)
+    options = {"auto_offset_reset": "earliest", "max_partition_fetch_bytes": 1}
+    async with AIOKafkaConsumer(**cluster.client_options(), **options) as consumer:
+        consumer.assign([place])
+        yield fetch
+
+
+async def test_whole_fetches_skip_what_the_partition_reads_for_itself(cluster, topics):
+    async with whole_fetches(cluster, wanted_from=3) as fetch:
+        assert [await fetch() for _ in range(3)] == [[b"0"], [b"3"], [b"4"]]
+
+
+async def test_a_whole_fetch_is_freed_without_the_cycle_collector(cluster, topics):
+    async with whole_fetches(cluster, wanted_from=0) as fetch:
+        gc.collect()
+        gc.disable()
+        try:
+            for _ in range(5):
+                await fetch()
+            held = [each for each in gc.get_objects() if isinstance(each, PartitionRecords)]
+        finally:
+            gc.enable()
+    assert not [each for each in held if each._tp.topic == cluster.topic("commands")]
 
 
 async def test_the_topics_can_be_checked_while_a_broker_is_down(cluster):
