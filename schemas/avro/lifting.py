@@ -17,6 +17,7 @@ from msgspec import UNSET, Raw, inspect
 from foldbox.schemas import values
 from foldbox.schemas.avro.mapping import ABSENT, JSON_TEXT, Schema, kind_of
 from foldbox.schemas.errors import Rejected
+from foldbox.schemas.splitting import may_overflow
 
 Lift: TypeAlias = Callable[[Any], Any]
 
@@ -141,13 +142,13 @@ def _strangers(written: Mapping[str, Lift], struct: inspect.StructType) -> list[
 
 def _json_text(found: dict[str, str]) -> Raw:
     """Text that is not exactly one value could otherwise add fields to the object around it."""
+    if may_overflow(text := found["text"].encode()):
+        raise Rejected("too_deep", values.TOO_DEEP)
     try:
-        return _check_json(found["text"].encode())
+        return _check_json(text)
     except msgspec.DecodeError as error:
         cause = f"the text of a `foldbox.Json` must be one JSON value, with no NaN: {error}"
         raise Rejected("bad_request", cause) from None
-    except RecursionError:
-        raise Rejected("too_deep", values.TOO_DEEP) from None
 
 
 def _finite(found: float) -> float:
