@@ -157,10 +157,10 @@ class Session:
         relay = self._link.call(lambda backend: _relay(backend, watch, queue, self._retry_seconds))
         try:
             while True:
-                item = await self.call(lambda _: queue.get())
-                if isinstance(item, Exception):
-                    raise item
-                yield item
+                for item in await self.call(lambda _: _drain(queue)):
+                    if isinstance(item, Exception):
+                        raise item
+                    yield item
         except Closed:
             return
         finally:
@@ -177,6 +177,12 @@ async def _relay(backend: Backend, watch: Watch, queue: _Relay, seconds: float) 
         await _persist(attempt, seconds)  # only its start can fail: it waits out later drops itself
     except Exception as error:
         await queue.put(error)
+
+
+async def _drain(queue: _Relay) -> list[Change | Mark | Exception]:
+    """All that is waiting, since crossing threads costs more than a change does."""
+    first = await queue.get()
+    return [first, *(queue.get_nowait() for _ in range(queue.qsize()))]
 
 
 def _prepare(source: AnyCommand) -> Command | bytes:

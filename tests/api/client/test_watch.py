@@ -3,10 +3,12 @@ import signal
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 
 import pytest
 
 import foldbox
+from foldbox.client.link import Link
 from support.hosts import clean_env
 
 
@@ -61,6 +63,15 @@ def test_closing_the_client_ends_its_watches(tmp_path):
         next(changes)
         rest = threads.submit(list, changes)
     assert {change.key for change in rest.result()} <= {"k"}
+
+
+def test_changes_that_are_waiting_cross_threads_together(tmp_path, monkeypatch):
+    with foldbox.connect(tmp_path) as db:
+        db.batch(foldbox.draft.set(f"k{number}").add(1) for number in range(1000))
+        crossings, call = [], Link.call
+        monkeypatch.setattr(Link, "call", lambda *given: crossings.append(1) or call(*given))
+        assert len({change.key for change in islice(db.watch("sets"), 1000)}) == 1000
+    assert len(crossings) < 200
 
 
 async def test_asyncio_watches_too(tmp_path):
