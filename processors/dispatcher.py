@@ -26,7 +26,7 @@ from foldbox.schemas.system import Announce, DeadLetter, Job, Jobs, Skipped, Tic
 
 logger = logging.getLogger(__name__)
 
-_PREFIXES_MAX: Final = 20_000
+_PREFIXES_MAX: Final = 4096
 _APPLIED, _NO_CHANGE = encode(APPLIED), encode(NO_CHANGE)
 
 
