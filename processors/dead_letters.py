@@ -7,7 +7,6 @@
 - A command that was parked before its key was erased is never folded, however it is corrected.
 """
 
-import functools
 import itertools
 from collections.abc import Sequence
 from functools import partial
@@ -35,7 +34,7 @@ from foldbox.schemas.errors import Rejected
 from foldbox.schemas.history import Replay, place_name
 from foldbox.schemas.keys import Erased
 from foldbox.schemas.names import number, part, partition_of
-from foldbox.schemas.results import Receipt, encode_result, encode_verdict
+from foldbox.schemas.results import Receipt, encode_result, encode_verdict, too_large
 from foldbox.schemas.system import Announce, DeadLetter, WriterSchema
 
 
@@ -159,14 +158,17 @@ def _post(step: Step, command: Command, letter: DeadLetter) -> None:
 
 
 def _fold(step: Step, command: Command) -> None:
-    """Fold a command of this partition, once by its `id`. Raises if it is refused."""
-    outer = step.key
+    """Fold a command of this partition, once by its `id`. If refused, undo it and raise."""
+    outer, mark = step.key, len(step.storage.undo)
     step.key, step.prefix = command.key, step.prefix_of(command.key)
     try:
         if command.id is None:
             _fold_afresh(step, command)
         else:
-            requests.once(step, command, command.id, functools.partial(_fold_afresh, step))
+            requests.once(step, command, command.id, partial(_fold_afresh, step))
+    except Rejected:
+        step.storage.roll_back(mark)
+        raise
     finally:
         step.key, step.prefix = outer, step.prefix_of(outer)
 
@@ -179,6 +181,8 @@ def _fold_afresh(step: Step, command: Command) -> bytes:
 
 def _accepted(verdict: Verdict) -> bytes:
     data = encode_verdict(verdict)
+    if len(data) > limits.result_bytes_max:
+        raise too_large(data)
     if verdict.outcome == "conflict":
         raise Rejected("conflict", "the key does not hold what the command expects")
     if verdict.outcome == "rejected":

@@ -21,7 +21,7 @@ from foldbox.schemas.base import APPLIED, NO_CHANGE, Command, Internal, Verdict,
 from foldbox.schemas.codec import Unreadable, decode_item, encode
 from foldbox.schemas.dead_letters import DeadLetterReplay, Retry
 from foldbox.schemas.errors import Rejected, StoreError
-from foldbox.schemas.results import Receipt, encode_result, encode_verdict, refusal
+from foldbox.schemas.results import Receipt, encode_result, encode_verdict, refusal, too_large
 from foldbox.schemas.system import Announce, DeadLetter, Job, Jobs, Skipped, Tick
 
 logger = logging.getLogger(__name__)
@@ -132,10 +132,7 @@ class Dispatcher:
             return _APPLIED if verdict is APPLIED else _NO_CHANGE
         data = encode_verdict(verdict)
         if len(data) > limits.result_bytes_max:
-            cause = (
-                f"the result would be {len(data):,} bytes; the limit is {limits.result_bytes_max:,}"
-            )
-            return self._settle(refusal(Rejected("too_large", cause)))
+            return self._settle(refusal(too_large(data)))
         if verdict.halts:
             self._undo()
             self.rejections += verdict.outcome == "rejected"

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from foldbox.schemas import limits
 from foldbox.schemas.base import Outcome, Refusal, Verdict
 from foldbox.schemas.codec import encode
 from foldbox.schemas.errors import Rejected
@@ -21,6 +22,12 @@ class Receipt(Struct, gc=False):
     key: str | None
     position: str | None = None
     time: int | None = None
+
+
+def too_large(verdict: bytes) -> Rejected:
+    """For an encoded verdict that is past the limit."""
+    cause = f"the result would be {len(verdict):,} bytes; the limit is {limits.result_bytes_max:,}"
+    return Rejected("too_large", cause)
 
 
 def refusal(error: Rejected) -> Refusal:

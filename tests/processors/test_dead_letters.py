@@ -93,6 +93,21 @@ def test_a_replay_does_not_repeat_what_its_sender_has_retried(bench, bug):
     assert (members(bench, HERE), letters(bench)) == ([], [])
 
 
+@pytest.mark.parametrize("key", [HERE, THERE])
+def test_a_replay_whose_result_is_too_large_leaves_no_trace(bench, key):
+    def puts(ids, value):
+        return [{"op": "put", "id": id, "set": value} for id in ids]
+
+    for id in "ab":
+        bench.send("record.transact", key, ops=puts(id, {"text": "x" * 600_000}))
+    before = bench.rows("r")
+    command = {"op": "record.transact", "key": key, "id": "once", "ops": puts("ab", {"paid": 1})}
+    replay(bench, park(bench, "{not json"), text=json.dumps(command))
+    assert bench.rows("r") == before != {}
+    assert [result["outcome"] for result in bench.results if result["id"] == "once"] == []
+    assert len(letters(bench)) == 1
+
+
 @pytest.mark.parametrize(
     ("text", "code"),
     [
