@@ -48,9 +48,9 @@ class Intake:
     async def next(self, position: int) -> Hint:
         """A batch that holds `position`."""
         while True:
+            self._drop_passed(position)  # or the next offer might wait for their room
             await self._pulse.until(lambda: self.known_end > position)
-            self._hints = [hint for hint in self._hints if hint.end > position]
-            self._pulse.beat()
+            self._drop_passed(position)
             for index, hint in enumerate(self._hints):
                 if hint.start <= position:
                     self._reading = False
@@ -60,3 +60,8 @@ class Intake:
             if batch.end > position:
                 return batch
             await asyncio.sleep(_BLOCKED_SECONDS)  # behind a publisher's open transaction
+
+    def _drop_passed(self, position: int) -> None:
+        if self._hints:
+            self._hints = [hint for hint in self._hints if hint.end > position]
+        self._pulse.beat()
