@@ -53,7 +53,7 @@ async def test_the_agent_delivers_what_is_committed_and_nothing_aborted(
         await asyncio.Event().wait()
 
     monkeypatch.setattr("foldbox.streams.kafka.host._POLL_SECONDS", 3600)
-    monkeypatch.setattr(KafkaLog, "read", cannot_read)  # so only the agent can feed the partition
+    monkeypatch.setattr(KafkaLog, "stream", cannot_read)  # so only the agent feeds the partition
     async with (
         running(tmp_path, cluster) as host,
         AIOKafkaProducer(transactional_id=cluster.namespace, **cluster.client_options()) as sender,
