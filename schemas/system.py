@@ -136,8 +136,11 @@ class Memo(Row):
     value: Raw = Raw()
 
 
-class Reply(Struct, gc=False):
-    """The memo of a command with an `id`: a digest of its content, and its result."""
+class Reply(Struct, array_like=True, gc=False):
+    """The memo of a command with an `id`: a digest of its content, and its result.
+
+    It is stored as an array, since there is one for every such command in the window.
+    """
 
     digest: str
     position: str
