@@ -16,10 +16,10 @@ def _tables():
 # For a rate the ratio should reach the goal. For a time it should stay below.
 TARGETS = [
     ("sets cold", "rate", ("sets cold", STREAMS), 2),
-    ("sets hot", "rate", ("sets hot", STREAMS), 1),
+    ("sets hot, long", "rate", ("sets hot, long", STREAMS), 1),
     ("sets hot", "rate", ("sets hot", QUIX), 4),
     ("sets cold", "rate", ("sets cold", QUIX), 2.5),
-    ("sets hot, Publisher", "rate", ("sets hot", STREAMS), 2),
+    ("sets hot, long, Publisher", "rate", ("sets hot, long", STREAMS), 2),
     ("sets hot, Avro", "rate", ("sets hot", "Foldbox"), 0.5),
     *_tables(),
     ("machines hot, no ids", "rate", ("sets hot", QUIX), 1),

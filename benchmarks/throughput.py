@@ -12,18 +12,24 @@ from benchmarks.systems import FOLDBOX, KAFKA_STREAMS, QUIX, QUIX_RELAXED
 from foldbox.schemas.avro import writing as avro
 
 SET_COMMANDS = 2_000_000
+LONG_COMMANDS = 8_000_000  # a JVM can get through the usual hot run before it is warm
 TABLE_COMMANDS = 300_000
 HOT_KEYS = 1000
 _REPEAT_SECONDS_MAX = 25
 
 
 def run(rig):
-    count = rig.size(SET_COMMANDS)
-    for heat, keys in ("hot", HOT_KEYS), ("cold", count // 2):
-        commands = functools.cache(lambda keys=keys: list(workloads.set_commands(count, keys)))
-        for work, fill, systems in _set_variants(heat):
-            if rig.wants(work):
-                _race(rig, work, systems, commands(), fill)
+    usual, long = rig.size(SET_COMMANDS), rig.size(LONG_COMMANDS)
+    set_commands = functools.lru_cache(1)(lambda *size: list(workloads.set_commands(*size)))
+    for work, count, keys, fill, systems in (
+        ("sets hot", usual, HOT_KEYS, fill_json, [FOLDBOX, QUIX, QUIX_RELAXED]),
+        ("sets hot, Avro", usual, HOT_KEYS, _fill_avro, [FOLDBOX]),
+        ("sets hot, long", long, HOT_KEYS, fill_json, [FOLDBOX, KAFKA_STREAMS]),
+        ("sets hot, long, Publisher", long, HOT_KEYS, _fill_arrays, [FOLDBOX, KAFKA_STREAMS]),
+        ("sets cold", usual, usual // 2, fill_json, [FOLDBOX, KAFKA_STREAMS, QUIX]),
+    ):
+        if rig.wants(work):
+            _race(rig, work, systems, set_commands(count, keys), fill)
     for table in workloads.TABLES:
         count = rig.size(TABLE_COMMANDS)
         for heat, keys in ("hot", HOT_KEYS), ("cold", count // 2):
@@ -31,16 +37,6 @@ def run(rig):
                 _fold_table(rig, work, workloads.TABLES[table], count, keys)
     for _ in range(rig.runs * rig.wants(work := "machines hot, no ids")):
         _fold_table(rig, work, workloads.machines, count, HOT_KEYS, ids=False)
-
-
-def _set_variants(heat):
-    if heat == "cold":
-        return [("sets cold", fill_json, [FOLDBOX, KAFKA_STREAMS, QUIX])]
-    return [
-        ("sets hot", fill_json, [FOLDBOX, KAFKA_STREAMS, QUIX, QUIX_RELAXED]),
-        ("sets hot, Publisher", _fill_arrays, [FOLDBOX, KAFKA_STREAMS]),
-        ("sets hot, Avro", _fill_avro, [FOLDBOX]),
-    ]
 
 
 def _race(rig, work, systems, commands, fill):
