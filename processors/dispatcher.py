@@ -79,7 +79,7 @@ class Dispatcher:
 
     def has_jobs(self) -> bool:
         step = self.step
-        step.busy = step.busy and step.shared.get(Jobs) is not None
+        step.busy = step.busy and step.shared.has(Jobs)
         return step.busy
 
     def run_job(self) -> None:
@@ -208,6 +208,6 @@ class Dispatcher:
 
 @folds(Tick)
 def tick(step: Step, _: Tick) -> Verdict:
-    if step.shared.get(Jobs):
+    if step.shared.has(Jobs):
         step.debt += limits.sweep_every_writes * limits.sweep_steps_per_tick
     return APPLIED

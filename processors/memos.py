@@ -74,7 +74,7 @@ def configure(step: Step, command: StoreConfigure) -> Verdict:
 @folds(Configured)
 def configured(step: Step, command: Configured) -> Verdict:
     step.shared.put(Settings(command.id_window_ms))
-    if step.shared.get(Memos):
+    if step.shared.has(Memos):
         _plan_pass(step, step.now)
     return APPLIED
 

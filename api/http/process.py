@@ -109,8 +109,8 @@ def _prepare(settings: Settings) -> None:
     logging.getLogger("foldbox").setLevel(level)
     for library in "faust", "mode", "aiokafka":  # they warn of much that is routine
         logging.getLogger(library).setLevel("INFO" if level == "DEBUG" else "ERROR")
-    # A fetch is thousands of objects with no cycles. The default threshold, 700, has them searched
-    # for cycles so often that folding takes half as long again.
+    # A checkpoint is thousands of objects with no cycles, which the default threshold would have
+    # searched again and again.
     gc.set_threshold(100_000, 20, 20)
     if settings.load_app:
         settings.load_app()

@@ -67,7 +67,7 @@ class Tree:
         if fork is None:
             view.put(LogFork(number), parent)
             return
-        first, later = (fork.first, number) if fork.first < number else (number, fork.first)
+        first, later = sorted((fork.first, number))
         view.put(LogSibling(later), f"{parent} {sortable(later)}")
         if first != fork.first or not fork.more:
             view.put(LogFork(first, more=True), parent)

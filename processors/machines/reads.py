@@ -24,7 +24,7 @@ from foldbox.schemas.names import part, text_of
 
 @holds("machines")
 def exists(view: View) -> bool:
-    return view.get(Machine) is not None
+    return view.has(Machine)
 
 
 @reads(MachineGet, MachineWait)
